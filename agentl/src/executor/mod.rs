@@ -1,0 +1,36 @@
+//! Where rollouts run. Nothing above this layer knows which executor it has.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use crate::error::Result;
+use crate::rollout::erased::{Agent, Runnable};
+use crate::rollout::{Job, Models, Rollout};
+
+pub(crate) trait Executor: Send + Sync {
+    fn agent(&self) -> &dyn Agent;
+
+    /// Changes when code outside this program, on which scores depend, may have changed.
+    fn fingerprint(&self) -> u64 {
+        0
+    }
+
+    /// Runs one job. An error means that the executor is broken, not that the agent failed.
+    fn run(&self, job: Job) -> BoxFuture<'_, Result<Rollout>>;
+}
+
+pub(crate) struct InProcess {
+    pub(crate) agent: Arc<dyn Runnable>,
+    pub(crate) models: Models,
+}
+
+impl Executor for InProcess {
+    fn agent(&self) -> &dyn Agent {
+        &*self.agent
+    }
+
+    fn run(&self, job: Job) -> BoxFuture<'_, Result<Rollout>> {
+        Box::pin(async { Ok(Rollout::run(&*self.agent, &self.models, job).await) })
+    }
+}

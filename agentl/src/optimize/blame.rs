@@ -1,0 +1,81 @@
+//! Decides which prompt a set of failures points to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::evaluate::search::Search;
+use crate::evaluate::{Candidate, Row};
+use crate::resource::slot::{Slot, SlotKind};
+
+/// A tool's description is in every request of its agent, but is less often at fault than the agent's prompt.
+const TOOL_SUSPICION: f64 = 0.6;
+/// How many of a candidate's rollouts are looked at.
+const SAMPLE: usize = 200;
+
+/// Keeps count of the proposals for each slot, so that the most suspect one cannot starve the rest.
+#[derive(Default)]
+pub(super) struct Blame {
+    /// By slot and its text, so that the count starts afresh once a rewrite has been adopted.
+    tries: BTreeMap<(String, String), usize>,
+}
+
+/// A slot to revise, and the failures that went through it.
+pub(super) struct Suspect {
+    pub(super) slot: Arc<Slot>,
+    pub(super) failures: Vec<(Candidate, Row)>,
+}
+
+impl Blame {
+    pub(super) fn suspect(
+        &mut self,
+        search: &Search,
+        parent: Candidate,
+        failures: &[(Candidate, Row)],
+    ) -> Result<Option<Suspect>> {
+        let slots = search.text_slots();
+        if let [slot] = &slots[..] {
+            return Ok(Some(Suspect { slot: slot.clone(), failures: failures.to_vec() }));
+        }
+        let mut implicated = BTreeMap::<String, Vec<_>>::new();
+        for &(candidate, row) in failures {
+            let Some(outline) = search.engine.outline(candidate, row)? else { continue };
+            let blamed: Vec<_> = outline.rewards.iter().filter_map(|reward| reward.blame.as_ref()).collect();
+            let is_blamed = |reader: &String| blamed.contains(&reader);
+            let nobody_blamed = !outline.readers.values().any(is_blamed);
+            for (name, _) in outline.readers.iter().filter(|(_, reader)| nobody_blamed || is_blamed(reader)) {
+                implicated.entry(name.clone()).or_default().push((candidate, row));
+            }
+        }
+        let (mut reads, mut rollouts) = (BTreeMap::<String, f64>::new(), 0.0);
+        let lineage = search.lineage(parent);
+        let latest =
+            |row| Some((*lineage.iter().find(|&&ancestor| search.score(ancestor, row).is_some())?, row));
+        for (candidate, row) in search.rows().into_iter().filter_map(latest).take(SAMPLE) {
+            rollouts += 1.0;
+            for name in search
+                .engine
+                .outline(candidate, row)?
+                .into_iter()
+                .flat_map(|outline| outline.readers.into_keys())
+            {
+                *reads.entry(name).or_default() += 1.0;
+            }
+        }
+        // Ochiai's coefficient, from fault localisation: high for a slot that failures read and successes do not.
+        let key = |slot: &Slot| (slot.name.clone(), search.template(parent, slot).text.clone());
+        let suspicion = |slot: &Arc<Slot>| {
+            let failing = implicated.get(slot.name())?.len() as f64;
+            let traffic = (reads.get(slot.name()).unwrap_or(&1.0) / rollouts).sqrt();
+            let prior = if slot.kind == SlotKind::Tool { TOOL_SUSPICION } else { 1.0 };
+            let tries = *self.tries.get(&key(slot)).unwrap_or(&0) as f64;
+            Some(((prior * failing / traffic).powi(4) / (1.0 + tries), slot.clone()))
+        };
+        let Some((_, slot)) = slots.iter().rev().filter_map(suspicion).max_by(|a, b| a.0.total_cmp(&b.0))
+        else {
+            return Ok(None);
+        };
+        *self.tries.entry(key(&slot)).or_default() += 1;
+        Ok(implicated.remove(slot.name()).map(|failures| Suspect { slot, failures }))
+    }
+}

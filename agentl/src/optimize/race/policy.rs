@@ -1,0 +1,460 @@
+//! Decides what to run and what to propose next. It does no I/O and reads no clock: logical time
+//! is counted in rollouts, so the same seed and the same results always give the same steps.
+
+use super::posterior::Posterior;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use std::collections::VecDeque;
+
+/// The candidate that the search starts from. Children are numbered from 1, as they arrive.
+pub const SEED: usize = 0;
+
+// Pacing, in rollouts unless said otherwise.
+const ROLLOUTS_IN_FLIGHT: usize = 16;
+/// The seed's rollouts before the first proposals, which need failures to work from.
+const WARM_UP: usize = 32;
+/// Every verdict leans on the seed, and slots are idle during the first critic calls anyway.
+const SEED_ROLLOUTS: usize = 100;
+/// How long a critic call is left to run before it is awaited.
+const CRITIC_LAG: usize = 72;
+/// Proposals made at once after the warm-up.
+const OPENING_PROPOSALS: usize = 5;
+/// Proposals are `sqrt(budget / this)` apart: a larger budget buys both more and surer steps.
+const SPACING_DIVISOR: f64 = 5.0;
+const MAX_PROPOSALS_PER_ROLLOUT: f64 = 0.09;
+/// A refit is cubic in the number of candidates.
+const MAX_PROPOSALS: usize = 128;
+const MIN_REFIT_INTERVAL: usize = 8;
+const MAX_SCHEDULED_REFITS: usize = 100;
+/// The last share of the budget, which takes no new candidates and settles the verdict.
+const ENDGAME: f64 = 0.1;
+/// Attempts without a clearly better leader after which the endgame begins.
+const PATIENCE: usize = 40;
+/// An empty proposal is surer evidence against its kind than a child that seems no better.
+const EMPTY_PENALTY: usize = 3;
+
+// Racing. Qualities are in standard deviations of one score.
+/// The drift that the search hopes for from a critic. The verdict assumes none.
+const HOPED_CRITIC_DRIFT: f64 = 0.1;
+/// A challenger is run while it could beat the leader by this many standard errors' luck.
+const OPTIMISM_Z: f64 = 1.7;
+/// The leader is in every comparison, so it is run this many times as often as a challenger.
+const LEADER_RATIO: usize = 2;
+/// A child's gain is credited to its kind less this many standard errors.
+const CREDIBLE_Z: f64 = 1.0;
+/// The winner must beat the seed by this many standard errors.
+const VERDICT_Z: f64 = 1.25;
+/// Below this margin over the seed, the endgame is spent on the seed and the leader.
+const SETTLED_Z: f64 = 2.0;
+/// The quality that a prompt must add to be worth e times the length.
+const LENGTH_COST: f64 = 0.02;
+
+// Weights in a row's worth, beside 1 for disagreement and 1 for its failure rate.
+const FRESH_ROW_WEIGHT: f64 = 0.6;
+const ROW_JITTER: f64 = 0.4;
+
+/// Scores alone cannot tell all right from all wrong. Until one is higher, this one is taken as right.
+const FULL_MARKS: f64 = 1.0;
+
+// Proposing.
+const MAX_FAILURES_SHOWN: usize = 20;
+/// Spreads proposals over near-equal parents: the handicap for each child that is on its way.
+const CROWDING_COST: f64 = 0.05;
+/// The gain credited to a kind on trust. A critic's gains are small and slow to prove, while
+/// examples either work at once or not at all.
+const CREDIT: f64 = 0.2;
+const EXAMPLES_CREDIT: f64 = 0.03;
+
+/// What a kind of proposal is made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A slow call that reads failures (Rewrite, Edit).
+    Critic,
+    /// A few rows, placed in the prompt at once.
+    Examples,
+    /// Anything else that is quick and needs no rows (Merge, Tune).
+    Other,
+}
+
+pub struct Settings {
+    pub rows: usize,
+    /// The most rollouts to start.
+    pub budget: usize,
+    /// The kinds of proposal on offer. `Proposal::kind` indexes this.
+    pub kinds: Vec<Source>,
+    /// The most rollouts that can run at once.
+    pub concurrency: usize,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rollout {
+    pub candidate: usize,
+    pub row: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Proposal {
+    pub id: usize,
+    pub kind: usize,
+    pub parent: usize,
+    /// For a critic, finished rollouts of the parent or its ancestors that scored poorly. For
+    /// examples only the rows matter. Neither the child nor its descendants are run on them.
+    pub shown: Vec<Rollout>,
+}
+
+/// What a proposal produced.
+pub struct Child {
+    /// The logarithm of its length over the seed's.
+    pub growth: f64,
+    /// The rows that went into writing it or its ancestors.
+    pub seen: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    StartRollout(Rollout),
+    /// Wait for the oldest rollout in flight, and pass its score to `scored`.
+    AwaitRollout,
+    StartProposal(Proposal),
+    /// Wait for the proposal with this id, and pass its result to `proposed`.
+    AwaitProposal(usize),
+    /// The search is over, and nothing is in flight.
+    Finish,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RowUse {
+    Free,
+    Run,
+    /// Shown to whatever wrote this candidate or an ancestor, so it may be memorised.
+    Seen,
+}
+
+struct Candidate {
+    /// The proposal that made it. The seed has none.
+    origin: Option<Proposal>,
+    growth: f64,
+    rows: Vec<RowUse>,
+    free_rows: usize,
+    runs: usize,
+}
+
+pub struct Policy {
+    settings: Settings,
+    rng: StdRng,
+    posterior: Posterior,
+    candidates: Vec<Candidate>,
+    leader: usize,
+    row_worth: Vec<f64>,
+    rollouts: VecDeque<Rollout>,
+    /// Proposals in flight with the times at which they are due, soonest first.
+    proposals: VecDeque<(usize, Proposal)>,
+    /// Logical time: rollouts started, plus the turns at which none was worth starting.
+    clock: usize,
+    spent: usize,
+    proposals_made: usize,
+    /// Proposals of each kind, with the penalty for empty ones.
+    attempts: Vec<usize>,
+    attempts_since_gain: usize,
+    /// The last leader that clearly beat the milestone before it.
+    milestone: usize,
+    scores_since_refit: usize,
+    best_score: f64,
+}
+
+impl Policy {
+    pub fn new(settings: Settings) -> Self {
+        let rows = settings.rows;
+        let seed =
+            Candidate { origin: None, growth: 0.0, rows: vec![RowUse::Free; rows], free_rows: rows, runs: 0 };
+        let mut policy = Self {
+            rng: StdRng::seed_from_u64(settings.seed),
+            posterior: Posterior::new(rows, settings.kinds.len()),
+            candidates: vec![seed],
+            leader: SEED,
+            row_worth: Vec::new(),
+            rollouts: VecDeque::new(),
+            proposals: VecDeque::new(),
+            clock: 0,
+            spent: 0,
+            proposals_made: 0,
+            attempts: vec![0; settings.kinds.len()],
+            attempts_since_gain: 0,
+            milestone: SEED,
+            scores_since_refit: 0,
+            best_score: f64::MIN,
+            settings,
+        };
+        policy.refit();
+        policy
+    }
+
+    /// The next thing to do. An `Await` step must be answered before this is called again.
+    /// `on_offer` says which kinds of proposal can be made, given the leader.
+    pub fn step(&mut self, on_offer: impl Fn(usize) -> Vec<bool>) -> Step {
+        if self.rollouts.len() >= self.window() {
+            return Step::AwaitRollout;
+        }
+        if self.spent < self.warm_up() {
+            return self.start_rollout(SEED);
+        }
+        if self.proposals_made == 0 && self.may_propose() {
+            if !self.rollouts.is_empty() {
+                return Step::AwaitRollout;
+            }
+            self.refit();
+        }
+        loop {
+            if let Some((_, proposal)) = self.proposals.front().filter(|(due, _)| *due <= self.clock) {
+                return Step::AwaitProposal(proposal.id);
+            }
+            while self.may_propose() && self.next_proposal_time() <= self.clock {
+                if let Some(proposal) = self.start_proposal(&on_offer(self.leader)) {
+                    return Step::StartProposal(proposal);
+                }
+            }
+            if let Some(candidate) = self.choose_runner() {
+                return self.start_rollout(candidate);
+            }
+            if !self.rollouts.is_empty() {
+                return Step::AwaitRollout;
+            }
+            // Nothing is worth running, so skip ahead to the next event.
+            self.clock = match self.proposals.front() {
+                Some((due, _)) => *due,
+                None if self.may_propose() => self.next_proposal_time(),
+                None => return Step::Finish,
+            };
+        }
+    }
+
+    /// Answers `AwaitRollout`. `None`, like a score that is not finite, means unscored.
+    pub fn scored(&mut self, score: Option<f64>) {
+        let Rollout { candidate, row } = self.rollouts.pop_front().expect("a rollout is awaited");
+        if let Some(score) = score.filter(|score| score.is_finite()) {
+            self.posterior.observe(candidate, row, score);
+            self.best_score = self.best_score.max(score);
+        }
+        self.scores_since_refit += 1;
+        if self.scores_since_refit >= MIN_REFIT_INTERVAL.max(self.spent / MAX_SCHEDULED_REFITS) {
+            self.refit();
+        }
+    }
+
+    /// Answers `AwaitProposal`, and returns the child's id. `None` means invalid or a duplicate.
+    pub fn proposed(&mut self, child: Option<Child>) -> Option<usize> {
+        let (_, proposal) = self.proposals.pop_front().expect("a proposal is awaited");
+        let Some(child) = child else {
+            self.count_attempts(proposal.kind, EMPTY_PENALTY);
+            return None;
+        };
+        let mut rows = vec![RowUse::Free; self.settings.rows];
+        for row in child.seen {
+            rows[row] = RowUse::Seen;
+        }
+        let free_rows = rows.iter().filter(|&&row| row == RowUse::Free).count();
+        self.posterior.add_child(proposal.parent, proposal.kind);
+        self.candidates.push(Candidate {
+            origin: Some(proposal),
+            growth: child.growth,
+            rows,
+            free_rows,
+            runs: 0,
+        });
+        self.refit();
+        Some(self.candidates.len() - 1)
+    }
+
+    /// The rows that went into writing a candidate or any of its ancestors.
+    pub fn rows_seen(&self, candidate: usize) -> impl Iterator<Item = usize> {
+        (0..self.settings.rows).filter(move |&row| self.candidates[candidate].rows[row] == RowUse::Seen)
+    }
+
+    /// The best candidate that credibly beats the seed, or else the seed.
+    pub fn verdict(&self) -> usize {
+        let mut sceptic = self.posterior.clone();
+        sceptic.refit(&vec![0.0; self.settings.kinds.len()]);
+        let credible = |&id: &usize| sceptic.advantage(id, SEED).bound(-VERDICT_Z) > 0.0;
+        best_by((0..self.candidates.len()).filter(credible), |id| self.merit_by(&sceptic, id)).unwrap_or(SEED)
+    }
+
+    fn merit(&self, id: usize) -> f64 {
+        self.merit_by(&self.posterior, id)
+    }
+
+    fn merit_by(&self, posterior: &Posterior, id: usize) -> f64 {
+        posterior.advantage(id, SEED).mean - LENGTH_COST * self.candidates[id].growth
+    }
+
+    fn refit(&mut self) {
+        let hope = |&source| if source == Source::Critic { HOPED_CRITIC_DRIFT } else { 0.0 };
+        self.posterior.refit(&self.settings.kinds.iter().map(hope).collect::<Vec<_>>());
+        self.scores_since_refit = 0;
+        self.leader = best_by(0..self.candidates.len(), |id| self.merit(id)).unwrap_or(SEED);
+        self.row_worth = (0..self.settings.rows).map(|row| self.worth_of(row)).collect();
+        if self.posterior.advantage(self.leader, self.milestone).bound(-VERDICT_Z) > 0.0 {
+            (self.milestone, self.attempts_since_gain) = (self.leader, 0);
+        }
+    }
+
+    /// Rows that split candidates rank them, failed rows leave room to gain, and fresh rows
+    /// reveal both damage and new failures to show.
+    fn worth_of(&self, row: usize) -> f64 {
+        let scores = self.posterior.observations(row);
+        let failures = scores.iter().filter(|seen| self.is_failure(seen.score)).count() as f64;
+        self.posterior.disagreement(row) + (failures + 0.5 + FRESH_ROW_WEIGHT) / (scores.len() + 1) as f64
+    }
+
+    fn is_failure(&self, score: f64) -> bool {
+        self.posterior.is_poor(score) && !(score == FULL_MARKS && self.best_score == FULL_MARKS)
+    }
+
+    fn choose_runner(&self) -> Option<usize> {
+        if self.spent >= self.settings.budget {
+            return None;
+        }
+        let can_run = |&id: &usize| self.candidates[id].free_rows > 0;
+        let runs = |id: usize| self.candidates[id].runs;
+        let seed_quota = SEED_ROLLOUTS.min(self.settings.budget / 5);
+        if self.candidates.len() <= 2 && runs(SEED) < seed_quota && can_run(&SEED) {
+            return Some(SEED);
+        }
+        let unsettled = self.posterior.advantage(self.leader, SEED).bound(-SETTLED_Z) < 0.0;
+        if unsettled && self.spent >= self.endgame() {
+            let finalist = if runs(SEED) < runs(self.leader) { SEED } else { self.leader };
+            if can_run(&finalist) {
+                return Some(finalist);
+            }
+        }
+        let promise = |id| self.posterior.advantage(id, self.leader).bound(OPTIMISM_Z);
+        let challengers = (0..self.candidates.len()).filter(|&id| id != self.leader).filter(can_run);
+        let challenger = best_by(challengers, promise).filter(|&id| promise(id) > 0.0)?;
+        let leader_is_behind = runs(self.leader) < LEADER_RATIO * (runs(challenger) + 1);
+        Some(if leader_is_behind && can_run(&self.leader) { self.leader } else { challenger })
+    }
+
+    fn start_rollout(&mut self, id: usize) -> Step {
+        let candidate = &mut self.candidates[id];
+        let free = (0..self.settings.rows).filter(|&row| candidate.rows[row] == RowUse::Free);
+        let row = best_by(free, |row| self.row_worth[row] + ROW_JITTER * self.rng.random::<f64>())
+            .expect("a runner has a free row");
+        candidate.rows[row] = RowUse::Run;
+        candidate.free_rows -= 1;
+        candidate.runs += 1;
+        self.spent += 1;
+        self.clock += 1;
+        let rollout = Rollout { candidate: id, row };
+        self.rollouts.push_back(rollout);
+        Step::StartRollout(rollout)
+    }
+
+    /// Returns `None` if the chosen kind has nothing to work from.
+    fn start_proposal(&mut self, on_offer: &[bool]) -> Option<Proposal> {
+        let id = self.proposals_made;
+        self.proposals_made += 1;
+        // Reversed, so that ties go to the first kind.
+        let kind =
+            best_by((0..on_offer.len()).rev().filter(|&kind| on_offer[kind]), |kind| self.payoff(kind))?;
+        self.count_attempts(kind, 1);
+        let awaited = |id| self.proposals.iter().filter(|(_, other)| other.parent == id).count() as f64;
+        let parent = best_by(0..self.candidates.len(), |id| self.merit(id) - CROWDING_COST * awaited(id))?;
+        let source = self.settings.kinds[kind];
+        let shown = match source {
+            Source::Critic => self.sample(parent, self.failures(parent), MAX_FAILURES_SHOWN),
+            Source::Examples | Source::Other => Vec::new(),
+        };
+        if shown.is_empty() && source == Source::Critic {
+            self.count_attempts(kind, EMPTY_PENALTY);
+            return None;
+        }
+        let due = self.clock + if source == Source::Critic { self.critic_lag() } else { 0 };
+        let proposal = Proposal { id, kind, parent, shown };
+        let place = self.proposals.partition_point(|(other, _)| *other <= due);
+        self.proposals.insert(place, (due, proposal.clone()));
+        Some(proposal)
+    }
+
+    /// A kind's credible gain for each attempt. Every kind is tried once.
+    fn payoff(&self, kind: usize) -> f64 {
+        if self.attempts[kind] == 0 {
+            return f64::INFINITY;
+        }
+        let gains = self.candidates.iter().enumerate().filter_map(|(id, candidate)| {
+            let origin = candidate.origin.as_ref().filter(|origin| origin.kind == kind)?;
+            Some(self.posterior.advantage(id, origin.parent).bound(-CREDIBLE_Z).max(0.0))
+        });
+        let credit = if self.settings.kinds[kind] == Source::Examples { EXAMPLES_CREDIT } else { CREDIT };
+        (credit + gains.sum::<f64>()) / (self.attempts[kind] + 1) as f64
+    }
+
+    /// For each row, the rollout of the parent or else of its nearest ancestor, if that failed.
+    /// A young parent has too few failures of its own.
+    fn failures(&self, parent: usize) -> Vec<Rollout> {
+        let parent_of = |&id: &usize| self.candidates[id].origin.as_ref().map(|origin| origin.parent);
+        let lineage: Vec<usize> = std::iter::successors(Some(parent), parent_of).collect();
+        let failure_on = |row| {
+            let scores = self.posterior.observations(row);
+            let nearest = lineage.iter().find_map(|&id| scores.iter().find(|seen| seen.candidate == id))?;
+            self.is_failure(nearest.score).then_some(Rollout { candidate: nearest.candidate, row })
+        };
+        (0..self.settings.rows).filter_map(failure_on).collect()
+    }
+
+    /// Draws rows to show, leaning towards those new to the lineage. One proposal uses at most a
+    /// quarter of the rows and a lineage at most half, so that some are always left to score on.
+    fn sample(&mut self, parent: usize, pool: Vec<Rollout>, most: usize) -> Vec<Rollout> {
+        let rows = self.settings.rows;
+        let mut room = (rows / 2).saturating_sub(self.rows_seen(parent).count());
+        let is_seen = |shown: &Rollout| self.candidates[parent].rows[shown.row] == RowUse::Seen;
+        let rank = |shown| (self.rng.random::<f64>() + if is_seen(&shown) { 0.5 } else { 0.0 }, shown);
+        let mut ranked: Vec<_> = pool.into_iter().map(rank).collect();
+        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let fits = |shown: &Rollout| is_seen(shown) || room.checked_sub(1).map(|left| room = left).is_some();
+        ranked.into_iter().map(|(_, shown)| shown).filter(fits).take(most.min(rows.div_ceil(4))).collect()
+    }
+
+    fn count_attempts(&mut self, kind: usize, attempts: usize) {
+        self.attempts[kind] += attempts;
+        self.attempts_since_gain += attempts;
+        if self.attempts_since_gain > PATIENCE {
+            // Cutting the budget brings on the endgame.
+            let enough = (self.spent as f64 / (1.0 - ENDGAME)) as usize;
+            self.settings.budget = self.settings.budget.min(enough);
+        }
+    }
+
+    fn may_propose(&self) -> bool {
+        let allowance = (MAX_PROPOSALS_PER_ROLLOUT * self.settings.budget as f64) as usize;
+        !self.settings.kinds.is_empty()
+            && self.proposals_made < allowance.min(MAX_PROPOSALS)
+            && self.spent + self.critic_lag() < self.endgame()
+    }
+
+    fn next_proposal_time(&self) -> usize {
+        let spacing = (self.settings.budget as f64 / SPACING_DIVISOR).sqrt();
+        let turn = (self.proposals_made + 1).saturating_sub(OPENING_PROPOSALS);
+        self.warm_up() + (turn as f64 * spacing) as usize
+    }
+
+    /// Rollouts in flight cannot inform each other, so only a large budget can afford many.
+    fn window(&self) -> usize {
+        self.settings.concurrency.min(self.settings.budget / 32).max(ROLLOUTS_IN_FLIGHT)
+    }
+
+    fn warm_up(&self) -> usize {
+        WARM_UP.min(self.settings.rows).min(self.settings.budget / 5)
+    }
+
+    fn critic_lag(&self) -> usize {
+        CRITIC_LAG.min(self.settings.budget / 6)
+    }
+
+    fn endgame(&self) -> usize {
+        ((1.0 - ENDGAME) * self.settings.budget as f64) as usize
+    }
+}
+
+/// The item with the highest value; the last of equals.
+fn best_by(items: impl Iterator<Item = usize>, mut value: impl FnMut(usize) -> f64) -> Option<usize> {
+    items.map(|item| (item, value(item))).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(item, _)| item)
+}

@@ -1,0 +1,163 @@
+//! Writes one run, and reads back what a resumed run has already paid for.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rusqlite::{OptionalExtension, params};
+use serde::Serialize;
+
+use super::record::{CandidateRecord, Detail, Outline, RunKind, Status};
+use super::{Store, json_at, to_json};
+use crate::error::Result;
+use crate::message::{Reply, Usage};
+use crate::resource::slot::Slot;
+use crate::rollout::Rollout;
+use crate::scope::meter::Journal;
+
+pub(crate) struct NewRun<'a> {
+    pub(crate) kind: RunKind,
+    pub(crate) agent: &'a str,
+    pub(crate) identity: u64,
+    pub(crate) fingerprint: u64,
+    pub(crate) settings: serde_json::Value,
+    pub(crate) resume: bool,
+}
+
+pub(crate) struct RunLog {
+    pub(crate) store: Store,
+    pub(crate) id: i64,
+    pub(crate) resumed: bool,
+    fingerprint: u64,
+    _lock: Option<File>,
+}
+
+/// Where a rollout belongs in its run.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) key: u64,
+    pub(crate) task: u64,
+    pub(crate) held_out: bool,
+}
+
+impl Store {
+    /// Starts a run. To resume, it takes the agent's latest run with the same identity, or else its latest.
+    pub(crate) fn begin(&self, run: NewRun) -> Result<RunLog> {
+        let (kind, identity) = (to_json(&run.kind), run.identity.cast_signed());
+        let latest =
+            "SELECT id FROM runs WHERE kind = ? AND agent = ? ORDER BY identity = ? DESC, id DESC LIMIT 1";
+        let find = || {
+            self.database.with(|db| {
+                db.query_row(latest, params![kind, run.agent, identity], |row| row.get(0)).optional()
+            })
+        };
+        let earlier: Option<i64> = if run.resume { find()? } else { None };
+        let lock = earlier.map(|id| self.claim(id)).transpose()?;
+        let id = self.database.with(|db| {
+            db.query_row(
+                "INSERT INTO runs (id, kind, agent, identity, settings, status) VALUES (?, ?, ?, ?, ?, ?)
+                 ON CONFLICT DO UPDATE SET identity = excluded.identity, settings = excluded.settings,
+                    status = excluded.status, result = NULL
+                 RETURNING id",
+                params![
+                    earlier,
+                    kind,
+                    run.agent,
+                    identity,
+                    to_json(&run.settings),
+                    to_json(&Status::Running)
+                ],
+                |row| row.get(0),
+            )
+        })?;
+        let _lock = lock.map_or_else(|| self.claim(id), Ok)?;
+        Ok(RunLog {
+            store: self.clone(),
+            id,
+            resumed: earlier.is_some(),
+            fingerprint: run.fingerprint,
+            _lock,
+        })
+    }
+}
+
+impl RunLog {
+    fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<()> {
+        self.store.database.with(|db| db.prepare_cached(sql)?.execute(values)).map(drop)
+    }
+
+    pub(crate) fn file(&self, name: &str) -> Option<PathBuf> {
+        Some(self.store.run_folder(self.id)?.join(name))
+    }
+
+    pub(crate) fn candidate(&self, candidate: &CandidateRecord) -> Result<()> {
+        let sql =
+            "INSERT INTO candidates VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record";
+        self.execute(sql, params![self.id, candidate.version, to_json(candidate)])
+    }
+
+    pub(crate) fn slots(&self, slots: &[Arc<Slot>]) -> Result<()> {
+        self.execute("UPDATE runs SET slots = ? WHERE id = ?", params![to_json(&slots), self.id])
+    }
+
+    pub(crate) fn leader(&self, version: &str) -> Result<()> {
+        self.execute("UPDATE runs SET leader = ? WHERE id = ?", params![version, self.id])
+    }
+
+    pub(crate) fn end(&self, status: Status, result: &impl Serialize) -> Result<()> {
+        self.execute(
+            "UPDATE runs SET status = ?, result = ? WHERE id = ?",
+            params![to_json(&status), to_json(result), self.id],
+        )
+    }
+
+    pub(crate) fn rollout(&self, place: Place, rollout: &Rollout, outline: &Outline) -> Result<()> {
+        let [key, fingerprint, task] = [place.key, self.fingerprint, place.task].map(u64::cast_signed);
+        let (outline, detail) = (to_json(outline), to_json(&Detail::of(rollout)));
+        self.execute(
+            "INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+             SET fingerprint = excluded.fingerprint, reward = excluded.reward, outline = excluded.outline, detail = excluded.detail",
+            params![self.id, key, fingerprint, rollout.resources_version, task, place.held_out, rollout.final_reward, outline, detail],
+        )
+    }
+
+    /// A rollout that the same program finished with the same models.
+    pub(crate) fn outline(&self, key: u64) -> Result<Option<Outline>> {
+        self.store.database.with(|db| {
+            db.prepare_cached("SELECT outline FROM rollouts WHERE run = ? AND key = ? AND fingerprint = ?")?
+                .query_row([self.id, key.cast_signed(), self.fingerprint.cast_signed()], |row| {
+                    json_at(row, 0)
+                })
+                .optional()
+        })
+    }
+
+    /// Counts calls, with the reply if there is one to replay.
+    pub(crate) fn spend(&self, key: u64, usage: Usage, reply: Option<&Reply>) -> Result<()> {
+        let [key, requests, input, output] =
+            [key, usage.calls, usage.input_tokens, usage.output_tokens].map(u64::cast_signed);
+        let sql = "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)";
+        self.execute(
+            sql,
+            params![self.id, key, requests, input, output, usage.cost, reply.map(|reply| to_json(reply))],
+        )
+    }
+}
+
+impl Journal for RunLog {
+    fn recall(&self, key: u64) -> Result<Option<Reply>> {
+        if !self.resumed {
+            return Ok(None);
+        }
+        let reply = self.store.database.with(|db| {
+            db.prepare_cached("SELECT reply FROM calls WHERE run = ? AND key = ?")?
+                .query_row([self.id, key.cast_signed()], |row| json_at(row, 0))
+                .optional()
+        });
+        reply.map(Option::flatten)
+    }
+
+    fn record(&self, key: u64, reply: &Reply) -> Result<()> {
+        self.spend(key, reply.usage, Some(reply))
+    }
+}
