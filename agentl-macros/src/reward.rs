@@ -97,7 +97,7 @@ pub fn weight(expression: &Expr) -> Result<TokenStream> {
     if is_string_literal(expression) {
         return Err(Error::new_spanned(expression, "write the weight as a number, without quotes"));
     }
-    Ok(quote_spanned!(expression.span()=> ::core::primitive::f64::from(#expression)))
+    Ok(quote_spanned!(expression.span()=> ::agentl::__private::weight(#expression)))
 }
 
 fn implement(

@@ -72,7 +72,10 @@ impl Attribute for Options {
         };
         let domain =
             self.domain.map_or(quote!(::agentl::__private::Domain::Fixed), |domain| domain.expand(ty));
-        let definition = companion.definition_of_slot(self.frozen, quote!(tunable::<#ty>(#seed, #domain)));
+        let body: String =
+            function.block.stmts.iter().map(|statement| statement.to_token_stream().to_string()).collect();
+        let definition =
+            companion.definition_of_slot(self.frozen, quote!(tunable::<#ty>(#seed, #body, #domain)));
         let slot = companion.slot();
         function.block = syn::parse_quote!({ ::agentl::__private::tuned(#slot) });
         Ok(quote!(#function #definition))

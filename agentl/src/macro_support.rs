@@ -6,6 +6,8 @@ use std::sync::Arc;
 pub use inventory;
 
 pub use crate::agent::Member;
+#[cfg(feature = "server")]
+pub use crate::cli::binary::main;
 use crate::error::BoxError;
 use crate::prompt::Prompt;
 pub use crate::resource::slot::{Declaration, Declared, Domain, Registration, Slot, to_json};
@@ -16,6 +18,11 @@ pub use crate::tunable::{number_range, tuned};
 /// The prompt of a declared slot, with room for its arguments.
 pub fn prompt(slot: &'static Arc<Slot>, arguments: usize) -> Prompt {
     Prompt::of(Cow::Borrowed(slot), arguments)
+}
+
+/// A weight, written as any number.
+pub fn weight(number: impl Into<f64>) -> f64 {
+    number.into()
 }
 
 /// The key of a prompt, a tool or a tunable.

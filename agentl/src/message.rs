@@ -64,6 +64,13 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
+impl ToolCall {
+    /// The arguments as JSON, or as a string if they are not JSON.
+    pub(crate) fn parsed_arguments(&self) -> serde_json::Value {
+        self.arguments.parse().unwrap_or_else(|_| self.arguments.as_str().into())
+    }
+}
+
 /// What model calls used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -119,6 +126,9 @@ pub struct Reply {
     pub usage: Usage,
     /// How long the model took, without queueing and retries.
     pub seconds: f64,
+    /// The provider's whole response, for a client of the proxy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) raw: Option<serde_json::Value>,
 }
 
 impl Reply {
@@ -141,7 +151,14 @@ impl Reply {
 
 impl From<String> for Reply {
     fn from(text: String) -> Self {
-        Self { text, tool_calls: Vec::new(), truncated: false, usage: Usage::default(), seconds: 0.0 }
+        Self {
+            text,
+            tool_calls: Vec::new(),
+            truncated: false,
+            usage: Usage::default(),
+            seconds: 0.0,
+            raw: None,
+        }
     }
 }
 

@@ -5,6 +5,8 @@ mod json;
 #[cfg(feature = "train")]
 pub(crate) mod split;
 mod table;
+#[cfg(feature = "xlsx")]
+mod workbook;
 
 use std::fmt;
 use std::path::Path;
@@ -46,7 +48,7 @@ enum Rows {
 }
 
 impl Dataset {
-    /// Reads a `.jsonl`, `.json`, `.csv` or `.tsv` file, or, with the `xlsx` feature, a workbook's first sheet.
+    /// Reads a `.jsonl`, `.json`, `.csv` or `.tsv` file, or, with the `xlsx` feature, a workbook.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let name = path.display().to_string();
@@ -57,6 +59,10 @@ impl Dataset {
         let rows = match extension.as_str() {
             "jsonl" | "ndjson" | "json" => json::read(&text::read_file(path)?).map(Rows::Values),
             "csv" | "tsv" | "txt" => Table::from_text(&text::read_file(path)?).map(Rows::Table),
+            #[cfg(feature = "xlsx")]
+            "xlsx" => workbook::read(path).map(Rows::Table),
+            #[cfg(not(feature = "xlsx"))]
+            "xlsx" => return Err(Error::data(name, "reading a workbook needs agentl's `xlsx` feature")),
             _ => {
                 return Err(Error::data(
                     name,
@@ -105,6 +111,21 @@ impl Dataset {
             Rows::Values(values) => values[index].1.clone(),
             Rows::Table(table) => table.row(index),
         }
+    }
+
+    /// Names the source in messages.
+    pub(crate) fn named(self, source: &str) -> Self {
+        Self { source: Some(source.into()), ..self }
+    }
+
+    pub(crate) fn write_json_lines(&self, out: &mut dyn std::io::Write) -> std::io::Result<()> {
+        let mut line = Vec::new();
+        self.rows().try_for_each(|row| {
+            line.clear();
+            serde_json::to_writer(&mut line, &row)?;
+            line.push(b'\n');
+            out.write_all(&line)
+        })
     }
 
     /// Where a row is, for a message.

@@ -12,7 +12,7 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
 
 use super::budget::{Budget, out_of_time};
-use super::pending::{Ended, Pending, Spawned, Work};
+use super::pending::{Ended, Pending, Work};
 use super::progress::Progress;
 use super::table::Table;
 use super::tasks::Tasks;
@@ -26,6 +26,7 @@ use crate::rollout::{Job, Rollout, why_unscored};
 use crate::scope::meter::{Account, Meter};
 use crate::scope::recording::Trouble;
 use crate::scope::stray::StrayWatch;
+use crate::spawned::Spawned;
 use crate::store::log::{Place, RunLog};
 use crate::store::record::{CandidateRecord, Outline, seeds_hash};
 use crate::text::{clip, counted};
@@ -166,7 +167,7 @@ impl Engine {
 
     /// Slots are learnt by running the agent, so a resumed run's first rollouts run again, on recorded calls.
     fn has_seeds_of(&self, outline: &Outline) -> bool {
-        self.scored > 0
+        (self.scored > 0 || !self.executor.replays_calls())
             && seeds_hash(outline.slots().filter_map(|name| self.slots.get(name))) == outline.seeds
     }
 

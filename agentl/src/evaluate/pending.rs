@@ -1,11 +1,9 @@
 //! Work in flight.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
 use super::{Candidate, Row};
 use crate::error::Result;
 use crate::rollout::Rollout;
+use crate::spawned::Spawned;
 use crate::store::record::Outline;
 
 /// A rollout that has been started. Dropping it cancels it.
@@ -19,31 +17,6 @@ pub(super) enum Work {
     Known,
     Stored(Box<Outline>),
     Running { task: Spawned<Result<(Rollout, Outline)>>, stored_reward: Option<Option<f64>> },
-}
-
-/// A task that is cancelled when its handle is dropped.
-pub(crate) struct Spawned<T>(tokio::task::JoinHandle<T>);
-
-impl<T: Send + 'static> Spawned<T> {
-    pub(crate) fn new(work: impl Future<Output = T> + Send + 'static) -> Self {
-        Self(tokio::spawn(work))
-    }
-}
-
-impl<T> Future for Spawned<T> {
-    type Output = T;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
-        Pin::new(&mut self.0)
-            .poll(context)
-            .map(|ended| ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
-    }
-}
-
-impl<T> Drop for Spawned<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }
 
 pub(super) struct Ended {

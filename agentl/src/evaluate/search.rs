@@ -271,7 +271,8 @@ impl Search {
         advice: Advice<Proposal>,
     ) -> Result<Option<Candidate>> {
         self.engine.budget.critic_usage += advice.usage;
-        self.critic_has_answered |= !matches!(advice.result, Err(Rejection::Unanswered(_)));
+        self.critic_has_answered |=
+            advice.usage.calls > 0 && !matches!(advice.result, Err(Rejection::Unanswered(_)));
         match advice.result {
             Ok(proposal) => self.propose(parent, proposal),
             Err(rejection) => {

@@ -23,6 +23,8 @@ pub struct Comparison {
     /// The second candidate's mean.
     pub after: f64,
     variance: f64,
+    /// The largest gain that there can be: 1 where all scores lie from 0 to 1.
+    limit: f64,
 }
 
 impl Comparison {
@@ -35,7 +37,9 @@ impl Comparison {
         let widest = differences().map(f64::abs).fold(0.0, f64::max);
         let spread = || pairs.iter().map(|pair| (pair.0 - before).abs()).fold(0.0, f64::max);
         let imagined = 2.0 * if widest > 0.0 { widest } else { spread() }.powi(2);
+        let are_shares = pairs.iter().all(|(a, b)| (0.0..=1.0).contains(a) && (0.0..=1.0).contains(b));
         Some(Self {
+            limit: if are_shares { 1.0 } else { f64::INFINITY },
             rows: pairs.len(),
             before,
             after,
@@ -53,7 +57,7 @@ impl Comparison {
     pub fn interval(&self) -> (f64, f64) {
         let t = StudentsT::new(0.0, 1.0, (self.rows.max(2) - 1) as f64).expect("positive degrees of freedom");
         let margin = t.inverse_cdf(0.975) * (self.variance / self.rows as f64).sqrt();
-        (self.gain() - margin, self.gain() + margin)
+        ((self.gain() - margin).max(-self.limit), (self.gain() + margin).min(self.limit))
     }
 
     /// About how many more rows would show a gain of this size to be real.

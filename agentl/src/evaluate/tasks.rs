@@ -48,7 +48,9 @@ impl Tasks {
         let mut repeats = HashMap::<u64, u32>::new();
         for entry in &mut tasks.entries {
             let repeat = *repeats.entry(entry.input).and_modify(|count| *count += 1).or_default();
-            (entry.key, entry.input) = (digest(&(entry.key, repeat)), digest(&(entry.input, repeat)));
+            if repeat > 0 {
+                (entry.key, entry.input) = (digest(&(entry.key, repeat)), digest(&(entry.input, repeat)));
+            }
         }
         tasks.val = (0..tasks.entries.len()).map(Row).collect();
         Ok(tasks)

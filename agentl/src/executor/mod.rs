@@ -1,5 +1,18 @@
 //! Where rollouts run. Nothing above this layer knows which executor it has.
 
+#[cfg(feature = "server")]
+pub(crate) mod client;
+#[cfg(feature = "server")]
+pub(crate) mod command;
+#[cfg(feature = "server")]
+pub(crate) mod foreign;
+#[cfg(feature = "server")]
+pub(crate) mod protocol;
+#[cfg(feature = "server")]
+pub(crate) mod remote;
+#[cfg(feature = "server")]
+pub(crate) mod worker;
+
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -14,6 +27,11 @@ pub(crate) trait Executor: Send + Sync {
     /// Changes when code outside this program, on which scores depend, may have changed.
     fn fingerprint(&self) -> u64 {
         0
+    }
+
+    /// Whether a job that runs again gets its recorded calls back for nothing.
+    fn replays_calls(&self) -> bool {
+        true
     }
 
     /// Runs one job. An error means that the executor is broken, not that the agent failed.

@@ -47,7 +47,7 @@ impl Llm {
             return Ok(reply);
         }
         let reply = self.with_retries(request, Some(recording)).await?;
-        account.journal.record(key, &reply).map_err(store_failed)?;
+        account.journal.record(key, reply.usage, Some(&reply)).map_err(store_failed)?;
         Ok(reply)
     }
 

@@ -245,7 +245,7 @@ impl Chat {
         };
         span::end_tool(&span, &result);
         scope.record(|| {
-            let arguments = call.arguments.parse().unwrap_or_else(|_| call.arguments.as_str().into());
+            let arguments = call.parsed_arguments();
             let seconds = start.elapsed().as_secs_f64();
             Action::Tool(ToolRun { name: call.name.clone(), arguments, result: result.clone(), seconds })
         });

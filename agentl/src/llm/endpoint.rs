@@ -57,19 +57,17 @@ impl Endpoint {
         Self { key: key.trim().into(), ..self }
     }
 
-    /// The URL, checked, and the same without credentials or query, which is safe to show.
-    fn parse(&self) -> Result<(Url, String)> {
+    fn parse(&self) -> Result<Url> {
         let url = Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url =
             url.ok_or_else(|| Error::Setup("the endpoint's URL must start with http:// or https://".into()))?;
-        let shown = format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
-        Ok((url, shown))
+        Ok(url)
     }
 }
 
 impl std::fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Endpoint").field(&self.parse().map(|(_, shown)| shown)).finish()
+        f.debug_tuple("Endpoint").field(&self.parse().map(|url| shown(&url))).finish()
     }
 }
 
@@ -106,14 +104,14 @@ impl Config for Connection {
 
 pub(crate) struct Client {
     openai: async_openai::Client<Connection>,
-    transport: Arc<Transport>,
     address: String,
     refusals: Mutex<HashMap<String, Refusals>>,
 }
 
 impl Client {
     pub(crate) fn new(endpoint: Endpoint) -> Result<Self> {
-        let (url, address) = endpoint.parse()?;
+        let url = endpoint.parse()?;
+        let address = shown(&url);
         let key = endpoint.key.expose_secret();
         let mut headers = HeaderMap::new();
         if !key.is_empty() {
@@ -130,14 +128,11 @@ impl Client {
         let http = http_client(&url)?;
         let transport =
             Arc::new(Transport { http: http.clone(), key: endpoint.key.clone(), reached: false.into() });
-        let service = {
-            let transport = transport.clone();
-            // This takes the place of async-openai's retries, which lose the status and ignore our budget.
-            tower::service_fn(move |request| transport.clone().exchange(request))
-        };
+        // This takes the place of async-openai's retries, which lose the status and ignore our budget.
+        let service = tower::service_fn(move |request| transport.clone().exchange(request));
         let openai = async_openai::Client::build(http, Connection { endpoint, url, headers })
             .with_http_service(service);
-        Ok(Self { openai, transport, address, refusals: Mutex::default() })
+        Ok(Self { openai, address, refusals: Mutex::default() })
     }
 
     pub(crate) fn address(&self) -> &str {
@@ -155,7 +150,8 @@ impl Client {
         let body = wire::chat_body(request, max_tokens, refusals.unwrap_or_default());
         let chat = self.openai.chat().path(self.path(&request.model, "chat/completions")).map_err(unwrap)?;
         match chat.create_byot::<_, Value>(&body).await.map_err(unwrap) {
-            Ok(reply) => wire::read_chat(&reply),
+            Ok(body) => wire::read_chat(&body)
+                .map(|reply| Reply { raw: request.raw.is_some().then_some(body), ..reply }),
             Err(failure) => Err(self.learn_refusal(&request.model, &body, failure)),
         }
     }
@@ -188,6 +184,11 @@ impl Client {
         };
         Failure { cause: Cause::Adjusted, ..failure }
     }
+}
+
+/// A URL without its credentials and query, which is safe to show.
+pub(crate) fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }
 
 /// A client that follows no redirects, since they could carry a key elsewhere.

@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 
 const OPENAI: &str = "https://api.openai.com/v1";
 const OPENROUTER: &str = "https://openrouter.ai/api/v1";
+const LANGSMITH: &str = "https://api.smith.langchain.com";
 const AZURE_API_VERSION: &str = "2024-10-21";
 
 /// A variable from the environment, or else from the nearest `.env`. The environment is left as it is.
@@ -22,6 +23,16 @@ pub(crate) fn variable(name: &str) -> Result<Option<String>> {
         }
     }
     Ok(value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()))
+}
+
+/// LangSmith's base URL and key. Its own clients also take the older `LANGCHAIN_` names.
+pub(crate) fn langsmith() -> Result<(String, String)> {
+    let setting = |name: &str| {
+        Ok::<_, Error>(variable(&format!("LANGSMITH_{name}"))?.or(variable(&format!("LANGCHAIN_{name}"))?))
+    };
+    let key = setting("API_KEY")?
+        .ok_or_else(|| Error::Setup("set LANGSMITH_API_KEY, in the environment or in .env".into()))?;
+    Ok((setting("ENDPOINT")?.as_deref().unwrap_or(LANGSMITH).trim_end_matches('/').into(), key))
 }
 
 impl Endpoint {

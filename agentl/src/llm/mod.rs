@@ -3,11 +3,15 @@
 mod call;
 mod chat;
 pub(crate) mod endpoint;
-mod environment;
-mod failure;
+pub(crate) mod environment;
+pub(crate) mod failure;
+#[cfg(feature = "proxy")]
+mod forward;
 mod limiter;
 #[cfg(feature = "local")]
 mod local;
+#[cfg(feature = "proxy")]
+pub(crate) mod proxy;
 pub(crate) mod request;
 mod structured;
 pub(crate) mod wire;
@@ -45,6 +49,8 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(180);
 pub struct Llm {
     backend: Arc<Backend>,
     limiter: Arc<Limiter>,
+    #[cfg(feature = "proxy")]
+    listener: Arc<tokio::sync::OnceCell<proxy::Listener>>,
     model: Arc<str>,
     temperature: Option<f64>,
     max_tokens: Option<u32>,
@@ -118,6 +124,8 @@ impl Llm {
         Self {
             backend: backend.into(),
             limiter: Limiter::new(concurrency).into(),
+            #[cfg(feature = "proxy")]
+            listener: Arc::default(),
             model: model.into(),
             temperature: None,
             max_tokens: None,
@@ -203,6 +211,7 @@ impl Llm {
             temperature,
             max_tokens,
             embedding: false,
+            raw: None,
         }
     }
 
@@ -219,8 +228,14 @@ impl Llm {
         Self { temperature: None, max_tokens: None, ..self.clone() }
     }
 
-    pub(crate) fn name(&self) -> &str {
+    /// The model's name.
+    pub fn name(&self) -> &str {
         &self.model
+    }
+
+    /// These settings, for another back end.
+    pub(crate) fn moved_to(&self, other: Self) -> Self {
+        Self { temperature: self.temperature, max_tokens: self.max_tokens, ..other }
     }
 
     pub(crate) fn known_price(&self) -> Option<Price> {

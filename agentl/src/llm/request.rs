@@ -23,6 +23,9 @@ pub struct Request {
     pub max_tokens: Option<u32>,
     /// Whether it asks for the one message's embedding, as a JSON array, in place of a chat reply.
     pub embedding: bool,
+    /// The body that a client of the proxy sent, whose other settings go to the provider as they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) raw: Option<Value>,
 }
 
 /// What a model is told about a tool.

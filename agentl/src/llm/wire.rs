@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Request;
 use super::failure::{Cause, Failure};
-use crate::message::{Message, Reply, ToolCall, Usage};
+use crate::message::{Message, Reply, Role, ToolCall, Usage};
 use crate::text::{clip, plain};
 
 /// The parameters that a model has refused.
@@ -15,15 +15,25 @@ pub(super) struct Refusals {
 }
 
 pub(super) fn chat_body(request: &Request, max_tokens: Option<u32>, refusals: Refusals) -> Value {
-    let mut body = json!({"model": request.model});
-    body["messages"] = request.messages.iter().map(message).collect();
+    let mut body = request.raw.clone().unwrap_or_else(|| own_body(request));
+    body["model"] = request.model.as_str().into();
+    // The older name comes first, since some servers ignore the newer one without a word.
+    let is_newer = refusals.max_tokens || body.get("max_completion_tokens").is_some();
+    body.as_object_mut()
+        .into_iter()
+        .for_each(|body| body.retain(|key, _| key != "temperature" && key != "max_tokens"));
     if let Some(temperature) = request.temperature.filter(|_| !refusals.temperature) {
         body["temperature"] = temperature.into();
     }
-    // The older name comes first, since some servers ignore the newer one without a word.
     if let Some(limit) = max_tokens {
-        body[if refusals.max_tokens { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
+        body[if is_newer { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
     }
+    body
+}
+
+fn own_body(request: &Request) -> Value {
+    let mut body = json!({});
+    body["messages"] = request.messages.iter().map(message).collect();
     if !request.tools.is_empty() {
         body["tools"] =
             request.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
@@ -33,6 +43,12 @@ pub(super) fn chat_body(request: &Request, max_tokens: Option<u32>, refusals: Re
             json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
     }
     body
+}
+
+pub(crate) fn read_message(turn: &Value) -> Message {
+    let role = serde::Deserialize::deserialize(&turn["role"]).unwrap_or(Role::User);
+    let tool_call_id = turn["tool_call_id"].as_str().map(String::from);
+    Message { role, content: content(&turn["content"]), tool_calls: tool_calls(turn), tool_call_id }
 }
 
 pub(crate) fn message(message: &Message) -> Value {
@@ -50,7 +66,7 @@ pub(crate) fn message(message: &Message) -> Value {
     turn
 }
 
-pub(crate) fn read_chat(body: &Value) -> Result<Reply, Failure> {
+pub(super) fn read_chat(body: &Value) -> Result<Reply, Failure> {
     let choice = &body["choices"][0];
     refuse_embedded_error([body, choice])?;
     let turn = &choice["message"];
@@ -92,7 +108,7 @@ pub(crate) fn content(content: &Value) -> String {
     }
 }
 
-pub(crate) fn tool_calls(turn: &Value) -> Vec<ToolCall> {
+fn tool_calls(turn: &Value) -> Vec<ToolCall> {
     let call = |(index, call): (usize, &Value)| ToolCall {
         id: call["id"]
             .as_str()
@@ -104,7 +120,7 @@ pub(crate) fn tool_calls(turn: &Value) -> Vec<ToolCall> {
     turn["tool_calls"].as_array().into_iter().flatten().enumerate().map(call).collect()
 }
 
-pub(crate) fn usage(body: &Value) -> Usage {
+fn usage(body: &Value) -> Usage {
     let count = |name: &str| body["usage"][name].as_u64().unwrap_or(0).min(u32::MAX.into());
     let cost = body["usage"]["cost"].as_f64().unwrap_or(0.0);
     Usage { calls: 1, input_tokens: count("prompt_tokens"), output_tokens: count("completion_tokens"), cost }

@@ -97,8 +97,8 @@ impl Apo {
         Self { critique_prompt: template.into(), ..self }
     }
 
-    /// Replaces the request for an edit. It must hold `{prompt}` and `{critique}`, and may hold `{role}`, `{cases}`,
-    /// `{rules}` (about placeholders) and `{rejected}`. Ask for the result between `<prompt>` tags or in a fenced block.
+    /// Replaces the request for an edit. It must hold `{prompt}` and `{critique}`, and may hold `{role}`, `{cases}`
+    /// and `{rules}` (about placeholders). Ask for the result between `<prompt>` tags or in a fenced block.
     pub fn edit_prompt(self, template: impl Into<String>) -> Self {
         Self { edit_prompt: template.into(), ..self }
     }
@@ -112,15 +112,14 @@ impl Apo {
         for (name, template, needed) in
             [("critique", &self.critique_prompt, "cases"), ("edit", &self.edit_prompt, "critique")]
         {
-            let (found, known) =
-                (placeholders(template), ["prompt", needed, "cases", "role", "rules", "rejected"]);
+            let (found, known) = (placeholders(template), ["prompt", needed, "cases", "role", "rules"]);
             if !found.contains("prompt")
                 || !found.contains(needed)
                 || found.iter().any(|name| !known.contains(name))
             {
                 let found = listed(found);
                 return Err(Error::Setup(format!(
-                    "Apo's {name} prompt must hold {{prompt}} and {{{needed}}}, and may hold {{role}}, {{rules}} and {{rejected}}; it holds {found}"
+                    "Apo's {name} prompt must hold {{prompt}} and {{{needed}}}, and may hold {{role}} and {{rules}}; it holds {found}"
                 )));
             }
         }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::slot::Slot;
 use crate::digest::hex_digest;
 
 /// A prompt's value: an instruction with `{placeholders}`, and examples that are sent as chat turns.
@@ -122,6 +123,10 @@ impl Resources {
     /// A name for exactly these values.
     pub fn version(&self) -> String {
         hex_digest(self)
+    }
+
+    pub(crate) fn seeds_of<'a>(slots: impl IntoIterator<Item = &'a Arc<Slot>>) -> Self {
+        slots.into_iter().fold(Self::new(), |seeds, slot| seeds.with(&slot.name, slot.seed.clone()))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<Resource>> {

@@ -22,8 +22,10 @@ pub struct Slot {
     pub(crate) source: Option<Source>,
     /// Checks that a value has the tunable's type.
     #[serde(skip)]
-    check_type: Option<fn(&Value) -> Result<(), String>>,
+    check_type: Option<TypeCheck>,
 }
+
+type TypeCheck = fn(&Value) -> Result<(), String>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,6 +56,9 @@ pub struct Source {
     pub(crate) file: String,
     pub(crate) line: u32,
     pub(crate) function: String,
+    /// A tunable's body, by which an edit to it is noticed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) body: String,
 }
 
 impl Slot {
@@ -139,23 +144,28 @@ impl Declaration {
         let example =
             |&(user, assistant): &(&str, &str)| Example { user: user.into(), assistant: assistant.into() };
         let seed = PromptTemplate { text: text.into(), examples: examples.iter().map(example).collect() };
-        self.declare(Slot::new(self.name, SlotKind::Prompt, Resource::Prompt(seed)))
+        self.declare(Slot::new(self.name, SlotKind::Prompt, Resource::Prompt(seed)), "")
     }
 
     /// The slot of a `#[tool]`, from the lines of its doc comment.
     pub fn tool(self, description: &str) -> Arc<Slot> {
-        self.declare(Slot::new(self.name, SlotKind::Tool, Resource::Prompt(description.into())))
+        self.declare(Slot::new(self.name, SlotKind::Tool, Resource::Prompt(description.into())), "")
     }
 
     /// The slot of a `#[tunable]`.
-    pub fn tunable<T: Serialize + DeserializeOwned>(self, seed: T, domain: Domain) -> Arc<Slot> {
-        self.declare(Slot::tunable(self.name, seed, domain))
+    pub fn tunable<T: Serialize + DeserializeOwned>(self, seed: T, body: &str, domain: Domain) -> Arc<Slot> {
+        self.declare(Slot::tunable(self.name, seed, domain), body)
     }
 
-    fn declare(&self, slot: Slot) -> Arc<Slot> {
+    fn declare(&self, slot: Slot, body: &str) -> Arc<Slot> {
         let (manifest_dir, file, line, function) = self.source;
-        let source =
-            Source { manifest_dir: manifest_dir.into(), file: file.into(), line, function: function.into() };
+        let source = Source {
+            manifest_dir: manifest_dir.into(),
+            file: file.into(),
+            line,
+            function: function.into(),
+            body: body.into(),
+        };
         Slot { frozen: self.frozen, source: Some(source), ..slot }.into()
     }
 }

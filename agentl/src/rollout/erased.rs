@@ -1,6 +1,7 @@
 //! Agents without their types, so that everything below handles JSON and compiles once.
 
 use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -10,6 +11,7 @@ use crate::agent::{Data, LitAgent, Output};
 use crate::dataset::decode;
 use crate::error::{Error, Result, with_causes};
 use crate::llm::Llm;
+use crate::resource::slot::{Slot, declared};
 use crate::reward::{Attempt, Field, RewardResult, Rewards};
 use crate::text::plain;
 use crate::trace::Trace;
@@ -26,6 +28,11 @@ pub(crate) trait Agent: Send + Sync {
     /// The fields that library rewards read.
     fn fields(&self) -> &[Field] {
         &[]
+    }
+
+    /// Whether a slot from an earlier start of a run is still as it was, as far as that can be known without a rollout.
+    fn may_have(&self, slot: &Arc<Slot>) -> bool {
+        slot.source.is_none() || declared().any(|declared| declared.is_same(slot))
     }
 
     /// The slots that the user named for training.

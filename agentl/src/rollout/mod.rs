@@ -92,6 +92,14 @@ impl Rollout {
         self.final_reward.is_none().then(|| why_unscored(self.trouble.as_ref(), &self.rewards))
     }
 
+    pub(crate) fn status(&self) -> &'static str {
+        match (self.final_reward, &self.error) {
+            (None, _) => "unscored",
+            (_, Some(_)) => "failed",
+            _ => "scored",
+        }
+    }
+
     pub(crate) async fn run(agent: &dyn Runnable, models: &Models, job: Job) -> Self {
         let (start, span) = (SystemTime::now(), span::rollout(agent.name(), &job.id));
         let recording = job.recording(agent.name());
@@ -141,8 +149,7 @@ impl Rollout {
             Some(_) => Some(0.0),
             None => total(rewards.iter().filter_map(|reward| Some((reward.weight, reward.score?)))),
         };
-        let seeds =
-            reads.slots().fold(Resources::new(), |seeds, slot| seeds.with(&slot.name, slot.seed.clone()));
+        let seeds = Resources::seeds_of(reads.slots());
         let Job { id, task, resources, version: resources_version, .. } = job;
         let (resources, end) = (seeds.overlaid(&resources), SystemTime::now());
         Self {

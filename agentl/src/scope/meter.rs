@@ -22,7 +22,8 @@ pub(crate) struct Account {
 /// Keeps replies, so that a resumed run does not pay for them again.
 pub(crate) trait Journal: Send + Sync {
     fn recall(&self, key: u64) -> Result<Option<Reply>>;
-    fn record(&self, key: u64, reply: &Reply) -> Result<()>;
+    /// A worker's calls are counted without their replies.
+    fn record(&self, key: u64, usage: Usage, reply: Option<&Reply>) -> Result<()>;
 }
 
 /// Money for a million tokens.
@@ -78,10 +79,6 @@ impl Meter {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("no user code runs under this lock")
-    }
-
-    pub(crate) fn spent(&self) -> Usage {
-        self.state().spent
     }
 
     /// Counts calls that another process made.

@@ -32,6 +32,8 @@ struct State {
     collected: Collected,
     /// How often each request has been sent, so that repeats are recorded apart.
     repeats: HashMap<u64, u32>,
+    /// For calls through the proxy, the step at which each conversation last stood.
+    conversations: HashMap<u64, usize>,
     waiters: usize,
     waiting_since: Option<Instant>,
     waited: Duration,
@@ -202,6 +204,26 @@ impl Recording {
                 return Some(output);
             }
         }
+    }
+
+    pub(crate) fn conversation(&self, name: u64) -> Option<usize> {
+        self.state().conversations.get(&name).copied()
+    }
+
+    pub(crate) fn name_conversation(&self, name: u64, step: usize) {
+        self.state().conversations.insert(name, step);
+    }
+
+    /// Whether a text looks like one of the prompts that were read, filled in.
+    pub(crate) fn has_prompt_like(&self, text: &str) -> bool {
+        let is_like = |slot: &Arc<Slot>| {
+            let start = slot
+                .value_in(&self.resources)
+                .as_prompt()
+                .and_then(|template| template.text.split('{').next());
+            start.is_some_and(|start| !start.is_empty() && text.starts_with(start))
+        };
+        self.state().collected.reads.slots().any(is_like)
     }
 
     pub(crate) fn take_steps(&self) -> Vec<Step> {

@@ -131,17 +131,6 @@ impl RunLog {
                 .optional()
         })
     }
-
-    /// Counts calls, with the reply if there is one to replay.
-    pub(crate) fn spend(&self, key: u64, usage: Usage, reply: Option<&Reply>) -> Result<()> {
-        let [key, requests, input, output] =
-            [key, usage.calls, usage.input_tokens, usage.output_tokens].map(u64::cast_signed);
-        let sql = "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)";
-        self.execute(
-            sql,
-            params![self.id, key, requests, input, output, usage.cost, reply.map(|reply| to_json(reply))],
-        )
-    }
 }
 
 impl Journal for RunLog {
@@ -157,7 +146,10 @@ impl Journal for RunLog {
         reply.map(Option::flatten)
     }
 
-    fn record(&self, key: u64, reply: &Reply) -> Result<()> {
-        self.spend(key, reply.usage, Some(reply))
+    fn record(&self, key: u64, usage: Usage, reply: Option<&Reply>) -> Result<()> {
+        let [key, requests, input, output] =
+            [key, usage.calls, usage.input_tokens, usage.output_tokens].map(u64::cast_signed);
+        let sql = "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)";
+        self.execute(sql, params![self.id, key, requests, input, output, usage.cost, reply.map(to_json)])
     }
 }

@@ -1,6 +1,8 @@
 //! The run store: an SQLite file that keeps every candidate, rollout and paid call.
 
 pub(crate) mod log;
+#[cfg(feature = "server")]
+pub(crate) mod queue;
 mod read;
 pub(crate) mod record;
 

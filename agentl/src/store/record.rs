@@ -125,9 +125,7 @@ impl Outline {
         slots: &[Arc<Slot>],
     ) -> Rollout {
         let read = slots.iter().filter(|slot| self.slots().any(|name| *name == slot.name));
-        let resources = read
-            .fold(Resources::new(), |seeds, slot| seeds.with(&slot.name, slot.seed.clone()))
-            .overlaid(given);
+        let resources = Resources::seeds_of(read).overlaid(given);
         Rollout {
             id: detail.id.into(),
             task: detail.task.into_owned(),

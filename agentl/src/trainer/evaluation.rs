@@ -73,7 +73,9 @@ impl Trainer {
         let mut engine = self.begin(RunKind::Evaluate, executor, tasks, rows)?;
         let result = self.unless_interrupted(evaluate(&mut engine)).await;
         let evaluation = session::end(&engine, result)?;
-        engine.progress.say(&evaluation);
+        if self.summarises {
+            engine.progress.say(&evaluation);
+        }
         Ok(evaluation)
     }
 }

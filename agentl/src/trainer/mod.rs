@@ -1,8 +1,10 @@
 //! The entry point for training and evaluation.
 
+#[cfg(feature = "server")]
+mod distributed;
 pub(crate) mod evaluation;
 mod fit;
-mod interrupt;
+pub(crate) mod interrupt;
 pub(crate) mod outcome;
 mod plan;
 mod session;
@@ -62,8 +64,11 @@ pub struct Trainer {
     pub(crate) seed: u64,
     resources: Resources,
     pub(crate) store: Option<PathBuf>,
+    #[cfg(feature = "server")]
+    workers: Option<crate::executor::client::Client>,
     resume: bool,
     quiet: bool,
+    summarises: bool,
     catches_ctrl_c: bool,
 }
 
@@ -84,8 +89,11 @@ impl Trainer {
             seed: 0,
             resources: Resources::new(),
             store: Some(Store::default_folder()),
+            #[cfg(feature = "server")]
+            workers: None,
             resume: std::env::var_os("AGENTL_RESUME").is_some_and(|value| value == "1"),
             quiet: false,
+            summarises: true,
             catches_ctrl_c: true,
         }
     }
@@ -178,7 +186,7 @@ impl Trainer {
     /// Runs the agent on one task, and stores nothing.
     pub async fn dev(&self, agent: impl LitAgent, task: impl Serialize) -> Result<Rollout> {
         let task = Dataset::new([task])?.row(0);
-        self.dev_on(&*self.executor(agent)?, task).await
+        self.dev_on(&*self.in_process(agent)?, task).await
     }
 
     /// Scores the agent on every row.
@@ -191,8 +199,18 @@ impl Trainer {
         self.fit_on(self.executor(agent)?, data.into()).await
     }
 
-    pub(crate) fn executor(&self, agent: impl LitAgent) -> Result<Arc<InProcess>> {
-        let judge = self.judge.clone().unwrap_or_else(|| self.llm.with_default_sampling());
+    pub(crate) fn executor(&self, agent: impl LitAgent) -> Result<Arc<dyn Executor>> {
+        let here = self.in_process(agent)?;
+        #[cfg(feature = "server")]
+        if let Some(client) = self.workers.clone() {
+            use crate::executor::remote::{Remote, Workers};
+            return Ok(Arc::new(Remote { client, workers: Workers::Ours(here.agent.clone()) }));
+        }
+        Ok(here)
+    }
+
+    pub(crate) fn in_process(&self, agent: impl LitAgent) -> Result<Arc<InProcess>> {
+        let judge = self.judge_model();
         Ok(InProcess {
             agent: Arc::new(Erased::new(agent)?),
             models: Models { task: self.llm.clone(), judge },
@@ -202,6 +220,20 @@ impl Trainer {
 
     pub(crate) fn critic_model(&self) -> Llm {
         self.critic.clone().unwrap_or_else(|| self.llm.with_default_sampling())
+    }
+
+    pub(crate) fn judge_model(&self) -> Llm {
+        self.judge.clone().unwrap_or_else(|| self.llm.with_default_sampling())
+    }
+
+    /// Lays these values over those that the trainer already starts from.
+    pub(crate) fn starting_with(self, resources: Resources) -> Self {
+        Self { resources: self.resources.overlaid(&resources), ..self }
+    }
+
+    /// For a caller that prints the result itself.
+    pub(crate) fn without_summary(self) -> Self {
+        Self { summarises: false, ..self }
     }
 
     pub(crate) fn starting_resources(&self) -> Resources {

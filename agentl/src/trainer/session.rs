@@ -14,7 +14,7 @@ use crate::evaluate::search::PROMPT_FILE;
 use crate::evaluate::tasks::Tasks;
 use crate::executor::Executor;
 use crate::llm::Llm;
-use crate::resource::slot::declared;
+use crate::resource::slot::{Slot, declared};
 use crate::scope::meter::Meter;
 use crate::store::Store;
 use crate::store::log::NewRun;
@@ -70,6 +70,17 @@ impl Trainer {
         };
         let budget = Budget::new(rollouts, self.caps, self.max_time);
         let mut engine = Engine::new(executor, tasks, log, budget, meter, progress, settings);
+        if engine.log.resumed && !engine.executor.replays_calls() {
+            // Learning the slots from rollouts again would cost calls, so those of the same program are taken on trust.
+            let is_current = |slot: &Arc<Slot>| engine.executor.agent().may_have(slot);
+            engine.slots = store
+                .run(engine.log.id)?
+                .slots
+                .into_iter()
+                .filter(is_current)
+                .map(|slot| (slot.name.clone(), slot))
+                .collect();
+        }
         engine.add(resources, None, "seed", "")?;
         Ok(engine)
     }

@@ -54,7 +54,7 @@ pub(super) fn conclude(search: &Search) -> Result<Outcome> {
         trained,
     });
     let slots = search.saved_slots();
-    let values = slots.iter().fold(Resources::new(), |all, slot| all.with(slot.name(), slot.seed.clone()));
+    let values = Resources::seeds_of(&slots);
     Ok(Outcome {
         run: engine.log.id,
         verdict,
@@ -103,7 +103,7 @@ fn notes(search: &Search, verdict: Verdict, pair: Comparison, paired: &[Row]) ->
         notes.push(format!("The search's winner scored {:.3} there, so it was dropped.", pair.after));
     } else if engine.candidates.len() > 1 {
         notes.push(format!(
-            "None of {} was credibly better.",
+            "The search tried {} and found none credibly better.",
             counted(engine.candidates.len() - 1, "candidate")
         ));
     } else if pair.before == 1.0 {

@@ -24,7 +24,9 @@ pub(super) fn concurrency() -> usize {
 
 /// The models that have been asked for, each loaded at its first call.
 #[derive(Default)]
-pub(super) struct Models(Mutex<HashMap<String, Arc<OnceCell<Result<Arc<Model>, String>>>>>);
+pub(super) struct Models(Mutex<HashMap<String, Arc<Loading>>>);
+
+type Loading = OnceCell<Result<Arc<Model>, String>>;
 
 pub(super) enum Model {
     Chat(Box<Generator>),

@@ -24,8 +24,6 @@ pub(super) const APPLY_CRITIQUE: &str = include_str!("apply_critique.txt");
 /// Below this many bytes a case says nothing, so fewer cases are shown instead.
 const SMALLEST_CASE: usize = 300;
 const MOST_REJECTED_SHOWN: usize = 5;
-/// The paired rows after which a candidate that has not gained counts as rejected.
-const ROWS_TO_REJECT: usize = 6;
 
 /// Everything that a critic needs in order to revise one prompt.
 pub(super) struct Brief {
@@ -61,8 +59,7 @@ impl Brief {
         if search.text_slots().len() > 1 {
             role += " (other prompts are revised separately, so change only what this one can influence)";
         }
-        let (current, rejected) =
-            (search.template(parent, &slot).clone(), rejected_edits(search, parent, &slot));
+        let (current, rejected) = (search.template(parent, &slot).clone(), Vec::new());
         Ok(Self {
             slot,
             current,
@@ -71,6 +68,15 @@ impl Brief {
             rows: failures.iter().map(|&(_, row)| row).collect(),
             rejected,
         })
+    }
+
+    /// Tells the critic what these candidates tried in vain.
+    pub(super) fn avoiding(self, search: &Search, losers: impl Iterator<Item = Candidate>) -> Self {
+        let rejected = losers
+            .filter_map(|loser| edit_made_by(search, loser, &self.slot))
+            .take(MOST_REJECTED_SHOWN)
+            .collect();
+        Self { rejected, ..self }
     }
 
     /// Fills in a meta-prompt, with about `room` bytes of cases and critique.
@@ -155,25 +161,26 @@ fn case(task: &Task, rollout: &Rollout, longest_text: usize) -> String {
     text + "</case>\n"
 }
 
-/// What the latest children of this lineage added or removed, where that lost to their parents.
-fn rejected_edits(search: &Search, parent: Candidate, slot: &Slot) -> Vec<String> {
-    let (lineage, rows) = (search.lineage(parent), search.rows());
-    let edit = |child: Candidate| {
-        let before =
-            search.parent(child).filter(|before| lineage.contains(before) && !lineage.contains(&child))?;
-        let [old, new] = [before, child].map(|candidate| search.template(candidate, slot).text.as_str());
-        (old != new).then_some(())?;
-        search
-            .compare(before, child, &rows)
-            .filter(|pair| pair.rows >= ROWS_TO_REJECT && pair.gain() <= 0.0)?;
-        let only_in = |text: &str, other: &str| {
-            let sentences = text.split_inclusive(['.', '\n']).map(str::trim);
-            sentences.filter(|sentence| !other.contains(sentence)).collect::<Vec<_>>().join(" ")
-        };
-        Some(match only_in(new, old) {
-            added if added.is_empty() => format!("removing: {}", only_in(old, new)),
-            added => format!("adding: {added}"),
-        })
+/// What a candidate added to its parent's text, or else removed.
+fn edit_made_by(search: &Search, child: Candidate, slot: &Slot) -> Option<String> {
+    let [old, new] =
+        [search.parent(child)?, child].map(|candidate| search.template(candidate, slot).text.as_str());
+    let only_in = |text: &str, other: &str| {
+        let sentences = text.split_inclusive(['.', '\n']).map(str::trim);
+        sentences.filter(|sentence| !other.contains(sentence)).collect::<Vec<_>>().join(" ")
     };
-    search.candidates().rev().filter_map(edit).take(MOST_REJECTED_SHOWN).collect()
+    let edit = match only_in(new, old) {
+        _ if old == new => return None,
+        added if added.is_empty() => format!("removing: {}", only_in(old, new)),
+        added => format!("adding: {added}"),
+    };
+    // An edit that quotes its rows would pass them on to a candidate that is scored on them.
+    let tasks: Vec<_> = search.seen(child).iter().map(|&row| search.task(row)).collect();
+    let is_unique =
+        |reply: &&String| tasks.iter().filter(|task| task.ideal_reply.as_ref() == Some(reply)).count() == 1;
+    let is_quoted = |task: &Task| {
+        edit.contains(&*plain(&task.input))
+            || task.ideal_reply.as_ref().filter(|reply| edit.contains(*reply)).filter(is_unique).is_some()
+    };
+    (!tasks.iter().any(is_quoted)).then_some(edit)
 }

@@ -1,5 +1,6 @@
 //! The default optimiser. `policy` decides, `proposer` writes candidates, and this file carries out the steps.
 
+mod likeness;
 mod policy;
 mod posterior;
 mod proposer;
@@ -8,15 +9,19 @@ use std::collections::{HashMap, VecDeque};
 
 use rand::RngExt;
 
+use self::likeness::Likeness;
 use self::policy::{Child, Policy, Settings, Step};
 use self::proposer::{KINDS, Proposer};
 use super::Optimizer;
 use crate::error::Result;
 use crate::evaluate::search::Search;
 use crate::evaluate::{Candidate, Row};
+use crate::text::{clip, plain};
 
 /// More rows than this add nothing that a search could use.
 const MOST_ROWS: usize = 2_000;
+/// The bytes of an input by which its likeness to others is judged.
+const LONGEST_INPUT: usize = 4_000;
 /// How far below the worst real score a failure ranks, so that it loses a tie.
 const TIE_BREAK: f64 = 1e-6;
 
@@ -45,13 +50,18 @@ impl Optimizer for Race {
     async fn optimize(&self, search: &mut Search) -> Result<()> {
         let mut rows = search.rows();
         rows.truncate(MOST_ROWS);
-        let mut policy = Policy::new(Settings {
+        let settings = Settings {
             rows: rows.len(),
             budget: search.remaining(),
             concurrency: search.engine.concurrency(),
             kinds: KINDS.iter().map(|kind| kind.source()).collect(),
             seed: search.rng.random(),
-        });
+        };
+        let inputs: Vec<_> = rows
+            .iter()
+            .map(|&row| clip(&plain(&search.task(row).input), LONGEST_INPUT).into_owned())
+            .collect();
+        let mut policy = Policy::new(settings, Likeness::new(&inputs));
         let ended = drive(search, &mut policy, Proposer::new(rows, self.most_examples)).await;
         search.lead(Candidate(policy.verdict()))?;
         ended
@@ -70,6 +80,9 @@ async fn drive(search: &mut Search, policy: &mut Policy, mut proposer: Proposer)
                 let pending = rollouts.pop_front().expect("the policy awaits what it started");
                 let (candidate, row) = (pending.candidate, pending.row);
                 search.engine.finish(pending).await?;
+                if rollouts.is_empty() {
+                    search.require_slots()?;
+                }
                 let seed_is_running =
                     rollouts.iter().any(|other| (other.candidate, other.row) == (Candidate::SEED, row));
                 if search.engine.table.needs_seed(candidate, row) && !seed_is_running {

@@ -1,9 +1,14 @@
 //! What the scores so far say about every candidate, as one linear-Gaussian model:
 //!
 //! ```text
-//! score(candidate, row) = quality(candidate) + ease(row) + noise
-//! quality(child)        = quality(parent) + drift(kind of proposal) + step
+//! score(candidate, row) = quality(candidate) + ease(row) + tilt(candidate, row) + noise
+//! quality(child)        = quality(parent) + drift(kind) + step + local(child) * mean focus
+//! tilt(child, row)      = tilt(parent, row) + local(child) * (focus(row) - mean focus)
+//! local(child)          = local drift(kind) + local step
 //! ```
+//!
+//! `local` is a child's extra effect on the rows that it was aimed at. Tilts sum to zero over the
+//! rows, so quality is the mean over all rows, even if the child is mostly run on those few.
 //!
 //! Scores are standardised first, so every figure here is in standard deviations of one score.
 
@@ -14,6 +19,8 @@ const STEP_SD: f64 = 0.15;
 const STEP_DEGREES_OF_FREEDOM: f64 = 4.0;
 /// How far the drift of a kind may be from what was expected of it.
 const DRIFT_SD: f64 = 0.08;
+/// The usual spread of a local effect around that of its kind, and of the latter around zero.
+const LOCAL_SD: f64 = 0.25;
 /// Imaginary scores that keep variances positive and sane while real ones are few or all equal.
 const PRIOR_SCORES: f64 = 4.0;
 /// How finely the share of variance that is due to rows is searched.
@@ -34,20 +41,28 @@ impl Estimate {
 }
 
 /// One candidate's score on some row.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Observation {
     pub candidate: usize,
     pub score: f64,
+    /// Quality plus tilt, as a weighted sum of unknowns.
+    terms: Vec<(usize, f64)>,
 }
 
 #[derive(Clone)]
 struct Edge {
-    /// The step as a sum of unknowns, by index and sign: child - parent - drift.
-    terms: [(usize, f64); 3],
+    parent: usize,
+    /// The step, as a weighted sum of unknowns.
+    terms: [(usize, f64); 4],
+    /// The local step, likewise.
+    local_terms: [(usize, f64); 2],
+    /// Each row's focus, less the mean.
+    tilt: Vec<f64>,
     variance: f64,
 }
 
 /// The joint belief. Its unknowns are the drift of each kind, then the quality of each candidate.
+/// Each is followed by its local counterpart.
 #[derive(Clone)]
 pub struct Posterior {
     kinds: usize,
@@ -79,13 +94,31 @@ impl Posterior {
     }
 
     /// Adds the next candidate. Call `refit` before asking about it.
-    pub fn add_child(&mut self, parent: usize, kind: usize) {
-        let terms = [(self.unknowns(), 1.0), (self.kinds + parent, -1.0), (kind, -1.0)];
-        self.edges.push(Edge { terms, variance: STEP_SD.powi(2) });
+    pub fn add_child(&mut self, parent: usize, kind: usize, focus: &[f64]) {
+        let (quality, drift) = (self.unknowns(), 2 * kind);
+        let mean_focus = mean_and_squares(focus.iter().copied()).0;
+        self.edges.push(Edge {
+            parent,
+            terms: [
+                (quality, 1.0),
+                (self.quality(parent), -1.0),
+                (drift, -1.0),
+                (local(quality), -mean_focus),
+            ],
+            local_terms: [(local(quality), 1.0), (local(drift), -1.0)],
+            tilt: focus.iter().map(|focus| focus - mean_focus).collect(),
+            variance: STEP_SD.powi(2),
+        });
     }
 
     pub fn observe(&mut self, candidate: usize, row: usize, score: f64) {
-        self.rows[row].push(Observation { candidate, score });
+        let mut terms = vec![(self.quality(candidate), 1.0)];
+        let mut ancestor = candidate;
+        while let Some(edge) = ancestor.checked_sub(1).map(|index| &self.edges[index]) {
+            terms.push((local(self.quality(ancestor)), edge.tilt[row]));
+            ancestor = edge.parent;
+        }
+        self.rows[row].push(Observation { candidate, score, terms });
     }
 
     pub fn observations(&self, row: usize) -> &[Observation] {
@@ -99,8 +132,7 @@ impl Posterior {
 
     /// How much better `candidate` is than `other`.
     pub fn advantage(&self, candidate: usize, other: usize) -> Estimate {
-        let (a, b) = (self.kinds + candidate, self.kinds + other);
-        self.estimate(&[(a, 1.0), (b, -1.0)])
+        self.estimate(&[(self.quality(candidate), 1.0), (self.quality(other), -1.0)])
     }
 
     /// How much scores vary on this row, where 1 is usual.
@@ -132,30 +164,33 @@ impl Posterior {
         let mut precision = vec![vec![0.0; size]; size];
         let mut evidence = vec![0.0; size];
         for (kind, drift) in expected_drift.iter().enumerate() {
-            precision[kind][kind] = DRIFT_SD.powi(-2);
-            evidence[kind] = drift * DRIFT_SD.powi(-2);
+            add_square(&mut precision, &[(2 * kind, 1.0)], DRIFT_SD.powi(-2));
+            add_square(&mut precision, &[(local(2 * kind), 1.0)], LOCAL_SD.powi(-2));
+            evidence[2 * kind] = drift * DRIFT_SD.powi(-2);
         }
-        precision[self.kinds][self.kinds] = 1.0; // The seed could be anywhere among the scores.
+        // The seed could be anywhere among the scores. Its local effect is never used.
+        for unknown in [self.quality(0), local(self.quality(0))] {
+            precision[unknown][unknown] = 1.0;
+        }
         for edge in &self.edges {
-            for (i, left) in edge.terms {
-                for (j, right) in edge.terms {
-                    precision[i][j] += left * right / edge.variance;
-                }
-            }
+            add_square(&mut precision, &edge.terms, edge.variance.recip());
+            add_square(&mut precision, &edge.local_terms, LOCAL_SD.powi(-2));
         }
         // Integrating out a row's ease couples the candidates that ran on it.
         let weight = self.noise_variance.recip();
-        for row in &self.rows {
+        for row in self.rows.iter().filter(|row| !row.is_empty()) {
             let share = (row.len() as f64 + self.row_inertia).recip();
             let ease = share * row.iter().map(|seen| self.standardise(seen.score)).sum::<f64>();
+            let mut total = vec![0.0; size];
             for seen in row {
-                let i = self.kinds + seen.candidate;
-                evidence[i] += weight * (self.standardise(seen.score) - ease);
-                precision[i][i] += weight;
-                for other in row {
-                    precision[i][self.kinds + other.candidate] -= weight * share;
+                add_square(&mut precision, &seen.terms, weight);
+                for &(i, factor) in &seen.terms {
+                    evidence[i] += weight * factor * (self.standardise(seen.score) - ease);
+                    total[i] += factor;
                 }
             }
+            let total: Vec<_> = total.into_iter().enumerate().filter(|&(_, factor)| factor != 0.0).collect();
+            add_square(&mut precision, &total, -weight * share);
         }
         self.covariance = invert(precision);
         let dot = |row: &Vec<f64>| row.iter().zip(&evidence).map(|(a, b)| a * b).sum();
@@ -173,8 +208,9 @@ impl Posterior {
     /// Picks the variances that best predict each score from the earlier ones on its row. Plain
     /// moments would be biased, because rows are run again on account of what they scored.
     fn fit_noise(&mut self) {
-        let residual =
-            |seen: &Observation| self.standardise(seen.score) - self.mean[self.kinds + seen.candidate];
+        let expected =
+            |seen: &Observation| seen.terms.iter().map(|&(i, factor)| factor * self.mean[i]).sum::<f64>();
+        let residual = |seen: &Observation| self.standardise(seen.score) - expected(seen);
         let repeated = self.rows.iter().filter(|row| row.len() > 1);
         let residuals: Vec<Vec<f64>> = repeated.map(|row| row.iter().map(residual).collect()).collect();
         let mut least_error = f64::INFINITY;
@@ -212,8 +248,27 @@ impl Posterior {
         (score - self.centre) / self.scale
     }
 
+    /// The index of a candidate's quality among the unknowns.
+    fn quality(&self, candidate: usize) -> usize {
+        2 * (self.kinds + candidate)
+    }
+
     fn unknowns(&self) -> usize {
-        self.kinds + 1 + self.edges.len()
+        self.quality(self.edges.len() + 1)
+    }
+}
+
+/// The index of the local counterpart of a drift or a quality.
+fn local(unknown: usize) -> usize {
+    unknown + 1
+}
+
+/// Adds the outer product of a sparse vector with itself, times `weight`.
+fn add_square(matrix: &mut [Vec<f64>], terms: &[(usize, f64)], weight: f64) {
+    for &(i, left) in terms {
+        for &(j, right) in terms {
+            matrix[i][j] += weight * left * right;
+        }
     }
 }
 

@@ -6,13 +6,13 @@ use rand::RngExt;
 use super::policy::{self, Source};
 use crate::error::Result;
 use crate::evaluate::consult::Advice;
-use crate::evaluate::pending::Spawned;
 use crate::evaluate::search::{Proposal, Search};
 use crate::evaluate::{Candidate, Row};
 use crate::optimize::blame::Blame;
 use crate::optimize::critic::{Brief, REWRITE, SMALL_EDIT};
 use crate::optimize::{examples, merge, tune};
 use crate::resource::slot::SlotKind;
+use crate::spawned::Spawned;
 
 const DEFAULT_MOST_EXAMPLES: usize = 16;
 const FEWEST_IN_A_SET: usize = 6;
@@ -98,7 +98,9 @@ impl Proposer {
         let failures: Vec<_> =
             order.shown.iter().map(|shown| (Candidate(shown.candidate), Row(shown.row))).collect();
         let Some(suspect) = self.blame.suspect(search, parent, &failures)? else { return Ok(None) };
-        let (brief, critic) = (Brief::new(search, parent, suspect)?, search.critic.clone());
+        let rejected = order.rejected.iter().map(|&candidate| Candidate(candidate));
+        let (brief, critic) =
+            (Brief::new(search, parent, suspect)?.avoiding(search, rejected), search.critic.clone());
         Ok(search.consultation().map(|consultation| -> Coming {
             Box::pin(Spawned::new(async move {
                 let advice = consultation.ask(&critic, |room| brief.request(meta_prompt, "", room)).await?;

@@ -1,9 +1,15 @@
 //! Decides what to run and what to propose next. It does no I/O and reads no clock: logical time
 //! is counted in rollouts, so the same seed and the same results always give the same steps.
 
-use super::posterior::Posterior;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+mod proposing;
+
 use std::collections::VecDeque;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::likeness::Likeness;
+use super::posterior::Posterior;
 
 /// The candidate that the search starts from. Children are numbered from 1, as they arrive.
 pub const SEED: usize = 0;
@@ -27,8 +33,8 @@ const MIN_REFIT_INTERVAL: usize = 8;
 const MAX_SCHEDULED_REFITS: usize = 100;
 /// The last share of the budget, which takes no new candidates and settles the verdict.
 const ENDGAME: f64 = 0.1;
-/// Attempts without a clearly better leader after which the endgame begins.
-const PATIENCE: usize = 40;
+/// A leader is clearly better than the last milestone at this many standard errors.
+const MILESTONE_Z: f64 = 1.25;
 /// An empty proposal is surer evidence against its kind than a child that seems no better.
 const EMPTY_PENALTY: usize = 3;
 
@@ -39,10 +45,8 @@ const HOPED_CRITIC_DRIFT: f64 = 0.1;
 const OPTIMISM_Z: f64 = 1.7;
 /// The leader is in every comparison, so it is run this many times as often as a challenger.
 const LEADER_RATIO: usize = 2;
-/// A child's gain is credited to its kind less this many standard errors.
-const CREDIBLE_Z: f64 = 1.0;
 /// The winner must beat the seed by this many standard errors.
-const VERDICT_Z: f64 = 1.25;
+const VERDICT_Z: f64 = 1.5;
 /// Below this margin over the seed, the endgame is spent on the seed and the leader.
 const SETTLED_Z: f64 = 2.0;
 /// The quality that a prompt must add to be worth e times the length.
@@ -50,28 +54,20 @@ const LENGTH_COST: f64 = 0.02;
 
 // Weights in a row's worth, beside 1 for disagreement and 1 for its failure rate.
 const FRESH_ROW_WEIGHT: f64 = 0.6;
+const FOCUS_WEIGHT: f64 = 0.5;
 const ROW_JITTER: f64 = 0.4;
 
 /// Scores alone cannot tell all right from all wrong. Until one is higher, this one is taken as right.
 const FULL_MARKS: f64 = 1.0;
 
-// Proposing.
-const MAX_FAILURES_SHOWN: usize = 20;
-/// Spreads proposals over near-equal parents: the handicap for each child that is on its way.
-const CROWDING_COST: f64 = 0.05;
-/// The gain credited to a kind on trust. A critic's gains are small and slow to prove, while
-/// examples either work at once or not at all.
-const CREDIT: f64 = 0.2;
-const EXAMPLES_CREDIT: f64 = 0.03;
-
 /// What a kind of proposal is made from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// A slow call that reads failures (Rewrite, Edit).
+    /// A slow call that reads failures.
     Critic,
     /// A few rows, placed in the prompt at once.
     Examples,
-    /// Anything else that is quick and needs no rows (Merge, Tune).
+    /// Anything else that is quick and needs no rows.
     Other,
 }
 
@@ -97,9 +93,10 @@ pub struct Proposal {
     pub id: usize,
     pub kind: usize,
     pub parent: usize,
-    /// For a critic, finished rollouts of the parent or its ancestors that scored poorly. For
-    /// examples only the rows matter. Neither the child nor its descendants are run on them.
+    /// For a critic, poor rollouts of the parent or its ancestors. No descendant is run on their rows.
     pub shown: Vec<Rollout>,
+    /// Candidates whose changes should not be asked for again.
+    pub rejected: Vec<usize>,
 }
 
 /// What a proposal produced.
@@ -137,12 +134,15 @@ struct Candidate {
     rows: Vec<RowUse>,
     free_rows: usize,
     runs: usize,
+    /// How like each row is to the failures that it was written to fix, from 0 to 1.
+    focus: Vec<f64>,
 }
 
 pub struct Policy {
     settings: Settings,
     rng: StdRng,
     posterior: Posterior,
+    likeness: Likeness,
     candidates: Vec<Candidate>,
     leader: usize,
     row_worth: Vec<f64>,
@@ -155,6 +155,7 @@ pub struct Policy {
     proposals_made: usize,
     /// Proposals of each kind, with the penalty for empty ones.
     attempts: Vec<usize>,
+    empty_streaks: Vec<usize>,
     attempts_since_gain: usize,
     /// The last leader that clearly beat the milestone before it.
     milestone: usize,
@@ -163,13 +164,20 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, likeness: Likeness) -> Self {
         let rows = settings.rows;
-        let seed =
-            Candidate { origin: None, growth: 0.0, rows: vec![RowUse::Free; rows], free_rows: rows, runs: 0 };
+        let seed = Candidate {
+            origin: None,
+            growth: 0.0,
+            rows: vec![RowUse::Free; rows],
+            free_rows: rows,
+            runs: 0,
+            focus: vec![0.0; rows],
+        };
         let mut policy = Self {
             rng: StdRng::seed_from_u64(settings.seed),
             posterior: Posterior::new(rows, settings.kinds.len()),
+            likeness,
             candidates: vec![seed],
             leader: SEED,
             row_worth: Vec::new(),
@@ -179,6 +187,7 @@ impl Policy {
             spent: 0,
             proposals_made: 0,
             attempts: vec![0; settings.kinds.len()],
+            empty_streaks: vec![0; settings.kinds.len()],
             attempts_since_gain: 0,
             milestone: SEED,
             scores_since_refit: 0,
@@ -241,32 +250,35 @@ impl Policy {
         }
     }
 
-    /// Answers `AwaitProposal`, and returns the child's id. `None` means invalid or a duplicate.
-    pub fn proposed(&mut self, child: Option<Child>) -> Option<usize> {
+    /// Answers `AwaitProposal`. `None` means invalid or a duplicate.
+    pub fn proposed(&mut self, child: Option<Child>) {
         let (_, proposal) = self.proposals.pop_front().expect("a proposal is awaited");
         let Some(child) = child else {
-            self.count_attempts(proposal.kind, EMPTY_PENALTY);
-            return None;
+            self.attempts[proposal.kind] += EMPTY_PENALTY;
+            self.empty_streaks[proposal.kind] += 1;
+            return;
         };
+        self.empty_streaks[proposal.kind] = 0;
         let mut rows = vec![RowUse::Free; self.settings.rows];
         for row in child.seen {
             rows[row] = RowUse::Seen;
         }
         let free_rows = rows.iter().filter(|&&row| row == RowUse::Free).count();
-        self.posterior.add_child(proposal.parent, proposal.kind);
+        let focus = self.focus(&proposal);
+        self.posterior.add_child(proposal.parent, proposal.kind, &focus);
         self.candidates.push(Candidate {
             origin: Some(proposal),
             growth: child.growth,
             rows,
             free_rows,
             runs: 0,
+            focus,
         });
         self.refit();
-        Some(self.candidates.len() - 1)
     }
 
     /// The rows that went into writing a candidate or any of its ancestors.
-    pub fn rows_seen(&self, candidate: usize) -> impl Iterator<Item = usize> {
+    fn rows_seen(&self, candidate: usize) -> impl Iterator<Item = usize> {
         (0..self.settings.rows).filter(move |&row| self.candidates[candidate].rows[row] == RowUse::Seen)
     }
 
@@ -292,8 +304,9 @@ impl Policy {
         self.scores_since_refit = 0;
         self.leader = best_by(0..self.candidates.len(), |id| self.merit(id)).unwrap_or(SEED);
         self.row_worth = (0..self.settings.rows).map(|row| self.worth_of(row)).collect();
-        if self.posterior.advantage(self.leader, self.milestone).bound(-VERDICT_Z) > 0.0 {
+        if self.posterior.advantage(self.leader, self.milestone).bound(-MILESTONE_Z) > 0.0 {
             (self.milestone, self.attempts_since_gain) = (self.leader, 0);
+            self.empty_streaks.fill(0);
         }
     }
 
@@ -336,7 +349,8 @@ impl Policy {
     fn start_rollout(&mut self, id: usize) -> Step {
         let candidate = &mut self.candidates[id];
         let free = (0..self.settings.rows).filter(|&row| candidate.rows[row] == RowUse::Free);
-        let row = best_by(free, |row| self.row_worth[row] + ROW_JITTER * self.rng.random::<f64>())
+        let worth = |row: usize| self.row_worth[row] + FOCUS_WEIGHT * candidate.focus[row];
+        let row = best_by(free, |row| worth(row) + ROW_JITTER * self.rng.random::<f64>())
             .expect("a runner has a free row");
         candidate.rows[row] = RowUse::Run;
         candidate.free_rows -= 1;
@@ -346,81 +360,6 @@ impl Policy {
         let rollout = Rollout { candidate: id, row };
         self.rollouts.push_back(rollout);
         Step::StartRollout(rollout)
-    }
-
-    /// Returns `None` if the chosen kind has nothing to work from.
-    fn start_proposal(&mut self, on_offer: &[bool]) -> Option<Proposal> {
-        let id = self.proposals_made;
-        self.proposals_made += 1;
-        // Reversed, so that ties go to the first kind.
-        let kind =
-            best_by((0..on_offer.len()).rev().filter(|&kind| on_offer[kind]), |kind| self.payoff(kind))?;
-        self.count_attempts(kind, 1);
-        let awaited = |id| self.proposals.iter().filter(|(_, other)| other.parent == id).count() as f64;
-        let parent = best_by(0..self.candidates.len(), |id| self.merit(id) - CROWDING_COST * awaited(id))?;
-        let source = self.settings.kinds[kind];
-        let shown = match source {
-            Source::Critic => self.sample(parent, self.failures(parent), MAX_FAILURES_SHOWN),
-            Source::Examples | Source::Other => Vec::new(),
-        };
-        if shown.is_empty() && source == Source::Critic {
-            self.count_attempts(kind, EMPTY_PENALTY);
-            return None;
-        }
-        let due = self.clock + if source == Source::Critic { self.critic_lag() } else { 0 };
-        let proposal = Proposal { id, kind, parent, shown };
-        let place = self.proposals.partition_point(|(other, _)| *other <= due);
-        self.proposals.insert(place, (due, proposal.clone()));
-        Some(proposal)
-    }
-
-    /// A kind's credible gain for each attempt. Every kind is tried once.
-    fn payoff(&self, kind: usize) -> f64 {
-        if self.attempts[kind] == 0 {
-            return f64::INFINITY;
-        }
-        let gains = self.candidates.iter().enumerate().filter_map(|(id, candidate)| {
-            let origin = candidate.origin.as_ref().filter(|origin| origin.kind == kind)?;
-            Some(self.posterior.advantage(id, origin.parent).bound(-CREDIBLE_Z).max(0.0))
-        });
-        let credit = if self.settings.kinds[kind] == Source::Examples { EXAMPLES_CREDIT } else { CREDIT };
-        (credit + gains.sum::<f64>()) / (self.attempts[kind] + 1) as f64
-    }
-
-    /// For each row, the rollout of the parent or else of its nearest ancestor, if that failed.
-    /// A young parent has too few failures of its own.
-    fn failures(&self, parent: usize) -> Vec<Rollout> {
-        let parent_of = |&id: &usize| self.candidates[id].origin.as_ref().map(|origin| origin.parent);
-        let lineage: Vec<usize> = std::iter::successors(Some(parent), parent_of).collect();
-        let failure_on = |row| {
-            let scores = self.posterior.observations(row);
-            let nearest = lineage.iter().find_map(|&id| scores.iter().find(|seen| seen.candidate == id))?;
-            self.is_failure(nearest.score).then_some(Rollout { candidate: nearest.candidate, row })
-        };
-        (0..self.settings.rows).filter_map(failure_on).collect()
-    }
-
-    /// Draws rows to show, leaning towards those new to the lineage. One proposal uses at most a
-    /// quarter of the rows and a lineage at most half, so that some are always left to score on.
-    fn sample(&mut self, parent: usize, pool: Vec<Rollout>, most: usize) -> Vec<Rollout> {
-        let rows = self.settings.rows;
-        let mut room = (rows / 2).saturating_sub(self.rows_seen(parent).count());
-        let is_seen = |shown: &Rollout| self.candidates[parent].rows[shown.row] == RowUse::Seen;
-        let rank = |shown| (self.rng.random::<f64>() + if is_seen(&shown) { 0.5 } else { 0.0 }, shown);
-        let mut ranked: Vec<_> = pool.into_iter().map(rank).collect();
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let fits = |shown: &Rollout| is_seen(shown) || room.checked_sub(1).map(|left| room = left).is_some();
-        ranked.into_iter().map(|(_, shown)| shown).filter(fits).take(most.min(rows.div_ceil(4))).collect()
-    }
-
-    fn count_attempts(&mut self, kind: usize, attempts: usize) {
-        self.attempts[kind] += attempts;
-        self.attempts_since_gain += attempts;
-        if self.attempts_since_gain > PATIENCE {
-            // Cutting the budget brings on the endgame.
-            let enough = (self.spent as f64 / (1.0 - ENDGAME)) as usize;
-            self.settings.budget = self.settings.budget.min(enough);
-        }
     }
 
     fn may_propose(&self) -> bool {

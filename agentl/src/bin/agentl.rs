@@ -1,0 +1,5 @@
+//! The `agentl` command.
+
+fn main() -> std::process::ExitCode {
+    agentl::__private::main()
+}

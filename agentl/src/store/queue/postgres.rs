@@ -1,0 +1,132 @@
+//! The queue on PostgreSQL, for many servers: `SKIP LOCKED` hands out tasks, and `NOTIFY` wakes the other servers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool_postgres::{Manager, Pool};
+use futures::future::BoxFuture;
+use serde_json::Value;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{AsyncMessage, Config};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::{Columns, Param, Signals, Sql, schema};
+use crate::error::{Error, Result, with_causes};
+use crate::spawned::Spawned;
+
+const FORMAT: i64 = 1;
+const CONNECTIONS: usize = 16;
+const NOTIFIER: &str = "
+    CREATE OR REPLACE FUNCTION agentl_notify() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM pg_notify('agentl_' || NEW.state, CASE NEW.state WHEN 'done' THEN NEW.id ELSE NEW.agent END);
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER agentl_notify AFTER INSERT OR UPDATE OF state ON agentl_tasks
+        FOR EACH ROW WHEN (NEW.state <> 'running') EXECUTE FUNCTION agentl_notify();";
+
+pub(super) struct Postgres {
+    pool: Pool,
+    _listening: Spawned<()>,
+}
+
+impl Postgres {
+    pub(super) async fn connect(url: &str, signals: Arc<Signals>) -> Result<Self> {
+        let mut config: Config = url.parse().map_err(failed)?;
+        config.connect_timeout(Duration::from_secs(10));
+        let no_certificates = |_| Error::Setup("this machine has no TLS root certificates".into());
+        let (tls, _) = MakeRustlsConnect::with_native_certs().map_err(no_certificates)?;
+        let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
+            .max_size(CONNECTIONS)
+            .build()
+            .map_err(failed)?;
+        match prepare(&mut *pool.get().await.map_err(failed)?).await.map_err(failed)? {
+            FORMAT => {}
+            newer => {
+                return Err(Error::Store(format!(
+                    "the queue in PostgreSQL has format {newer}, and this agentl reads {FORMAT}; upgrade agentl"
+                )));
+            }
+        }
+        let listening = Spawned::new(async move {
+            loop {
+                // Long polls look again by themselves, so a lost connection only delays them.
+                let _ = listen(&config, tls.clone(), &signals).await;
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+        });
+        Ok(Self { pool, _listening: listening })
+    }
+}
+
+/// Creates the tables if no other server has, and returns their format.
+async fn prepare(client: &mut tokio_postgres::Client) -> Result<i64, tokio_postgres::Error> {
+    let creation = client.transaction().await?;
+    creation.batch_execute("SELECT pg_advisory_xact_lock(hashtext('agentl')); CREATE TABLE IF NOT EXISTS agentl_format (format BIGINT)").await?;
+    let format = creation.query_opt("SELECT format FROM agentl_format", &[]).await?.map(|row| row.get(0));
+    if format.is_none() {
+        creation
+            .batch_execute(&format!(
+                "{}{NOTIFIER} INSERT INTO agentl_format VALUES ({FORMAT})",
+                schema("BIGSERIAL")
+            ))
+            .await?;
+    }
+    creation.commit().await.map(|()| format.unwrap_or(FORMAT))
+}
+
+async fn listen(
+    config: &Config,
+    tls: MakeRustlsConnect,
+    signals: &Signals,
+) -> Result<(), tokio_postgres::Error> {
+    let (client, mut connection) = config.connect(tls).await?;
+    let receive = async {
+        while let Some(message) = std::future::poll_fn(|context| connection.poll_message(context)).await {
+            match message? {
+                AsyncMessage::Notification(note) if note.channel() == "agentl_done" => {
+                    signals.task_done(note.payload())
+                }
+                AsyncMessage::Notification(note) => signals.task_queued(note.payload()),
+                _ => {}
+            }
+        }
+        Ok(())
+    };
+    tokio::try_join!(client.batch_execute("LISTEN agentl_queued; LISTEN agentl_done"), receive).map(drop)
+}
+
+impl Sql for Postgres {
+    fn query<'a>(
+        &'a self,
+        sql: &'static str,
+        params: &'a [Param<'a>],
+    ) -> BoxFuture<'a, Result<Vec<Columns>>> {
+        Box::pin(async move {
+            let sql = sql
+                .replace("{now}", "(extract(epoch FROM now()) * 1000)::bigint")
+                .replace("{skip}", "FOR UPDATE SKIP LOCKED");
+            let typed = params.iter().map(|param| -> (Type, &(dyn ToSql + Sync)) {
+                match param {
+                    Param::Text(text) => (Type::TEXT, text),
+                    Param::Number(number) => (Type::INT8, number),
+                }
+            });
+            let (types, values): (Vec<_>, Vec<_>) = typed.unzip();
+            let client = self.pool.get().await.map_err(failed)?;
+            let statement = client.prepare_typed_cached(&sql, &types).await.map_err(failed)?;
+            let column = |row: &tokio_postgres::Row, index: usize| match *row.columns()[index].type_() {
+                Type::INT8 => Value::from(row.get::<_, Option<i64>>(index)),
+                _ => Value::from(row.get::<_, Option<String>>(index)),
+            };
+            let rows = client.query(&statement, &values).await.map_err(failed)?;
+            Ok(rows
+                .iter()
+                .map(|row| Columns((0..row.len()).map(|index| column(row, index)).collect()))
+                .collect())
+        })
+    }
+}
+
+fn failed(error: impl std::error::Error + 'static) -> Error {
+    Error::Store(format!("PostgreSQL: {}", with_causes(&error)))
+}

@@ -1,0 +1,9 @@
+use agentl::*;
+
+#[optimizable_prompt]
+fn system() -> Prompt {
+    let tone = "brief";
+    "Be {tone}."
+}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use agentl::*;
+
+#[optimizable_prompt]
+pub const SYSTEM: &str = "Be brief.";
+
+fn main() {}

@@ -1,0 +1,8 @@
+use agentl::*;
+
+#[optimizable_prompt]
+fn system() -> Prompt {
+    "Be brief.";
+}
+
+fn main() {}

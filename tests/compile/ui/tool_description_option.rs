@@ -1,0 +1,8 @@
+use agentl::*;
+
+#[tool(description = "Finds flights")]
+fn search(city: &str) -> String {
+    city.into()
+}
+
+fn main() {}

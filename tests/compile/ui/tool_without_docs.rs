@@ -1,0 +1,8 @@
+use agentl::*;
+
+#[tool]
+fn search(city: &str) -> String {
+    city.into()
+}
+
+fn main() {}

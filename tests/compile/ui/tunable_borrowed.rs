@@ -1,0 +1,8 @@
+use agentl::*;
+
+#[tunable(choices = ["a", "b"])]
+fn model() -> &'static str {
+    "a"
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use agentl::*;
+
+#[tunable(range = "a".into()..="z".into())]
+fn model() -> String {
+    "a"
+}
+
+fn main() {}
