@@ -8,7 +8,7 @@
 use std::path::PathBuf;
 
 use agentl::reward::exact;
-use agentl::{Dataset, Llm, Prompt, Split, Trainer, lit_agent};
+use agentl::{Apo, Dataset, Llm, Prompt, Split, Trainer, lit_agent};
 use clap::Parser;
 use serde_json::json;
 
@@ -41,6 +41,9 @@ struct Options {
     /// The model that rewrites the prompt [default: the same]
     #[arg(long)]
     critic: Option<String>,
+    /// Search with `Apo` in place of the default optimiser
+    #[arg(long)]
+    apo: bool,
     /// Continue the latest run
     #[arg(long)]
     resume: bool,
@@ -81,6 +84,9 @@ async fn main() -> agentl::Result<()> {
     let mut trainer = Trainer::new(llm.temperature(0.0)).budget(options.budget).seed(options.seed);
     if let Some(critic) = &options.critic {
         trainer = trainer.critic(Llm::new(critic)?);
+    }
+    if options.apo {
+        trainer = trainer.optimizer(Apo::new());
     }
     let outcome = trainer.resume(options.resume).fit(Tune { seed: options.prompt }, data).await?;
 

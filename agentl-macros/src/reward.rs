@@ -81,7 +81,7 @@ impl Attribute for Options {
         }
         let (ident, returned) = (&signature.ident, Returned::of(signature));
         let call = signature::awaited(signature, quote!(#ident(#(#arguments),*)));
-        let score = Ident::new("score", Span::mixed_site().located_at(returned.span));
+        let score = Ident::new("__score", returned.span);
         let convert = quote_spanned!(returned.span=> ::agentl::IntoScore::into_score(#score));
         let implementation = implement(companion, self.weight, &bounds, quote!(let #score = #call; #convert));
         Ok(quote!(#function #implementation))

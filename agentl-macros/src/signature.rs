@@ -125,7 +125,7 @@ impl Returned {
 
     /// A call's value as a `Result` with a boxed error.
     pub fn boxing_error(&self, call: TokenStream) -> TokenStream {
-        let value = Ident::new("returned", Span::mixed_site().located_at(self.span));
+        let value = Ident::new("__returned", self.span);
         let result = match self.fallible {
             true => quote_spanned!(self.span=> ::agentl::__private::boxing_error(#value)),
             false => quote!(::core::result::Result::<_, ::agentl::BoxError>::Ok(#value)),

@@ -24,8 +24,9 @@ async fn own_tool_loop(word: &str, llm: &Llm) -> anyhow::Result<String> {
         json!({"role": "system", "content": shout_prompt().to_string()}),
         json!({"role": "user", "content": word}),
     ];
-    let streamed =
-        request(json!({"model": "m", "messages": messages, "stream_options": {"include_usage": true}}));
+    let streamed = request(
+        json!({"model": "m", "messages": messages, "stream": true, "stream_options": {"include_usage": true}}),
+    );
     let chunks: Vec<_> = client.chat().create_stream(streamed).await?.try_collect().await?;
     anyhow::ensure!(chunks.last().unwrap().usage.is_some() && chunks[1].choices[0].finish_reason.is_some());
     let calls = json!(chunks[0].choices[0].delta.tool_calls);

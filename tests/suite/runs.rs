@@ -99,7 +99,7 @@ async fn an_outage_stops_the_run_and_resuming_loses_nothing() {
     is_down.store(false, SeqCst);
     let before = place.provider.calls();
     let outcome = place.trainer("train --resume --json").json().await;
-    assert!(!outcome["notes"].to_string().contains("unscored"));
+    assert_eq!(outcome["rows"], 30);
     assert!(
         repeats(&[&before[..120], &place.provider.calls()[before.len()..]].concat()) <= 16,
         "only calls in flight"

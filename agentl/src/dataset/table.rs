@@ -55,9 +55,10 @@ impl Table {
         let sample = &records[..records.len().min(SAMPLE)];
         let usual =
             commonest(sample.iter().map(filled).filter(|&cells| cells > 1)).map_or(1, |(cells, _)| cells);
-        // A title fills few cells. A header may leave one empty, above an index column.
-        let needed = if usual > 2 { usual - 1 } else { usual };
-        let Some(header_at) = sample.iter().position(|record| filled(record) >= needed) else {
+        // A title fills fewer cells than the rows do. A header may too, by one, above an index column.
+        let is_header =
+            |record: &StringRecord| filled(record) + usize::from(usual > 2 && is_blank(&record[0])) >= usual;
+        let Some(header_at) = sample.iter().position(is_header) else {
             return Ok((Self::default(), 0));
         };
         let header = &sample[header_at];
@@ -128,10 +129,12 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes())
 }
 
-/// How well a separator explains a file: the number of records that it cuts to one and the same width.
-fn fit(text: &str, separator: u8) -> usize {
-    let widths = reader(text, separator).into_records().flatten().take(SAMPLE).map(|record| record.len());
-    commonest(widths.filter(|&width| width > 1)).map_or(0, |(_, records)| records)
+/// How well a separator explains a file: how many records it cuts to one and the same width, and how early they start.
+fn fit(text: &str, separator: u8) -> Option<(usize, Reverse<usize>)> {
+    let widths: Vec<_> =
+        reader(text, separator).into_records().flatten().take(SAMPLE).map(|record| record.len()).collect();
+    let (width, records) = commonest(widths.iter().copied().filter(|&width| width > 1))?;
+    Some((records, Reverse(widths.iter().position(|&other| other == width)?)))
 }
 
 /// The most frequent number, the larger of equals, and how often it occurs.

@@ -155,6 +155,8 @@ impl Engine {
         self.budget.admit()?;
         let place = self.place(candidate, row);
         let stored = if self.trusts_store { self.log.outline(place.key)? } else { None };
+        // A search must see its old outages again, or it would take another path. Other rows get a second chance.
+        let stored = stored.filter(|old| old.trouble.is_none() || self.settings.cautious && !place.held_out);
         let work = match stored {
             Some(outline) if self.has_seeds_of(&outline) => Work::Stored(outline.into()),
             stored => Work::Running {

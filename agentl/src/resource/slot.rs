@@ -178,7 +178,8 @@ pub fn to_json<T: Serialize>(value: T) -> Value {
 
 /// Implemented by the macros for each prompt, tool and tunable.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a prompt, a tool or a tunable",
+    message = "this is not a prompt, a tool or a tunable",
+    label = "not trainable",
     note = "`prompts(..)` lists functions marked `#[optimizable_prompt]`, `#[tool]` or `#[tunable]`"
 )]
 pub trait Declared {

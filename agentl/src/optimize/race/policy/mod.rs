@@ -340,9 +340,12 @@ impl Policy {
             }
         }
         let promise = |id| self.posterior.advantage(id, self.leader).bound(OPTIMISM_Z);
-        let challengers = (0..self.candidates.len()).filter(|&id| id != self.leader).filter(can_run);
+        // A rival that has run on every row is still settled by running the leader.
+        let is_open = |id: &usize| *id != self.leader && (can_run(id) || can_run(&self.leader));
+        let challengers = (0..self.candidates.len()).filter(is_open);
         let challenger = best_by(challengers, promise).filter(|&id| promise(id) > 0.0)?;
-        let leader_is_behind = runs(self.leader) < LEADER_RATIO * (runs(challenger) + 1);
+        let leader_is_behind =
+            runs(self.leader) < LEADER_RATIO * (runs(challenger) + 1) || !can_run(&challenger);
         Some(if leader_is_behind && can_run(&self.leader) { self.leader } else { challenger })
     }
 

@@ -9,6 +9,7 @@ use super::{EMPTY_PENALTY, ENDGAME, Policy, Proposal, Rollout, RowUse, Source, b
 
 /// Empty proposals in a row after which a kind rests until there is a clearly better leader.
 const LONGEST_EMPTY_STREAK: usize = 4;
+const RUNS_TO_CLEAR: usize = 16;
 const PATTERNS_SHOWN: usize = 3;
 const CASES_PER_PATTERN: usize = 10;
 /// A failure joins a pattern if its likeness to the anchor is over this share of the nearest's.
@@ -41,7 +42,7 @@ impl Policy {
         self.count_attempt(kind);
         let awaited = |id| self.proposals.iter().filter(|(_, other)| other.parent == id).count() as f64;
         let parent = best_by(0..self.candidates.len(), |id| self.merit(id) - CROWDING_COST * awaited(id))?;
-        if !self.record(parent).iter().any(|&(_, score)| self.is_failure(score)) {
+        if self.is_flawless(parent) {
             return None;
         }
         let source = self.settings.kinds[kind];
@@ -71,6 +72,14 @@ impl Policy {
         });
         let credit = if self.settings.kinds[kind] == Source::Examples { EXAMPLES_CREDIT } else { CREDIT };
         (credit + gains.sum::<f64>()) / (self.attempts[kind] + 1) as f64
+    }
+
+    /// Whether a candidate has no known failure. Once it has run enough, those of its ancestors no longer count.
+    fn is_flawless(&self, id: usize) -> bool {
+        let record = self.record(id);
+        let own = record.iter().filter(|(rollout, _)| rollout.candidate == id).count();
+        let counts = |rollout: &Rollout| rollout.candidate == id || own < RUNS_TO_CLEAR;
+        !record.iter().any(|(rollout, score)| counts(rollout) && self.is_failure(*score))
     }
 
     fn parent_of(&self, id: usize) -> Option<usize> {
