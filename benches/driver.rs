@@ -184,6 +184,7 @@ async fn reward_growth() -> Result<f64> {
             }
             times.push(median(seconds));
         }
+        eprintln!("{metric:?}: {times:?}");
         greatest = greatest.max(times[1] / times[0]);
     }
     Ok(greatest)

@@ -16,6 +16,7 @@ pub use crate::tool::{Definition, Invocation, Parameter, Signature, ToolError, t
 pub use crate::tunable::{number_range, tuned};
 
 /// The prompt of a declared slot, with room for its arguments.
+#[inline]
 pub fn prompt(slot: &'static Arc<Slot>, arguments: usize) -> Prompt {
     Prompt::of(Cow::Borrowed(slot), arguments)
 }

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::message::{Message, Role};
 use crate::resource::slot::{Slot, SlotKind};
 use crate::resource::{PromptTemplate, Resource};
@@ -21,7 +23,7 @@ pub struct Prompt {
     /// The arguments' values end to end, or the whole text of a prompt with no slot.
     values: String,
     /// Each argument's name, and where its value ends.
-    arguments: Vec<(Cow<'static, str>, usize)>,
+    arguments: SmallVec<[(Cow<'static, str>, usize); 4]>,
     /// Serves a prompt that is made in a rollout and rendered on another thread.
     made_in: Option<WeakScope>,
 }
@@ -38,6 +40,7 @@ impl Prompt {
     }
 
     /// Gives a placeholder its value.
+    #[inline]
     pub fn with(mut self, placeholder: impl Into<Cow<'static, str>>, value: impl Display) -> Self {
         if self.slot.is_some() {
             write!(self.values, "{value}").expect("writing to a string");
@@ -52,14 +55,10 @@ impl Prompt {
         std::iter::once(Message::new(Role::System, text)).chain(examples).collect()
     }
 
+    #[inline]
     pub(crate) fn of(slot: Cow<'static, Arc<Slot>>, arguments: usize) -> Self {
         let values = String::with_capacity(32 * arguments);
-        Self {
-            slot: Some(slot),
-            values,
-            arguments: Vec::with_capacity(arguments),
-            made_in: Scope::remember(),
-        }
+        Self { slot: Some(slot), values, arguments: SmallVec::new(), made_in: Scope::remember() }
     }
 
     pub(crate) fn name(&self) -> Option<&str> {
@@ -114,7 +113,7 @@ impl fmt::Debug for Prompt {
 
 impl From<String> for Prompt {
     fn from(text: String) -> Self {
-        Self { slot: None, values: text, arguments: Vec::new(), made_in: None }
+        Self { slot: None, values: text, arguments: SmallVec::new(), made_in: None }
     }
 }
 

@@ -70,7 +70,7 @@ pub(crate) fn placeholders(mut text: &str) -> BTreeSet<&str> {
 
 /// Fills in a template in one pass, so that a value stays text. A placeholder with no value stays as it is.
 pub(crate) fn render<'v>(mut text: &str, value: impl Fn(&str) -> Option<&'v str>, out: &mut String) {
-    while let Some(at) = text.find('{') {
+    while let Some(at) = memchr::memchr(b'{', text.as_bytes()) {
         let (before, from_brace) = text.split_at(at);
         let found = brace(from_brace);
         let (written, rest) = from_brace.split_at(found.len());

@@ -210,3 +210,38 @@ async fn a_program_acts_for_reinforcement_learning() {
             && place.provider.count() == 0
     );
 }
+
+#[tokio::test]
+async fn later_runs_destroy_nothing_and_eval_never_scores_search_rows() {
+    let place = Workplace::new().await;
+    let table = |rows: std::ops::Range<usize>| {
+        rows.fold("word,expected\n".to_owned(), |table, n| table + &format!("word{n},WORD{n}!\n"))
+    };
+    place.write("rows.csv", &table(0..100));
+    place.trainer("train --json").env("DATA", "rows.csv").json().await;
+    let trained = place.provider.calls();
+    let searched: Vec<_> = trained[..trained.len() - 60].iter().map(Call::user).collect();
+
+    place.write("rows.csv", &table(0..115));
+    let result = place.trainer("eval --json").env("DATA", "rows.csv").json().await;
+    assert!(result["seed"]["rows"].as_u64() >= Some(25));
+    assert!(place.provider.calls()[trained.len()..].iter().all(|call| !searched.contains(&call.user())));
+
+    place.write("rows.csv", &table(200..300).replace('!', "?"));
+    let other = place.trainer("train --json --resume").env("DATA", "rows.csv").json().await;
+    assert_eq!(
+        (&other["verdict"], &place.agentl("show 1 --json").json().await["result"]["verdict"]),
+        (&json!("no_gain"), &json!("improved"))
+    );
+    assert_says(place.read("prompts.toml"), &[GOOD]);
+}
+
+#[tokio::test]
+async fn running_out_of_credit_can_be_resumed() {
+    let provider =
+        Provider::start(|call| if call.number == 60 { fails(402, "no credit") } else { teachable(call) });
+    let place = Workplace::with(provider.await);
+    let ran = place.trainer("train").finish().await;
+    assert_eq!(ran.code, 4);
+    assert_says(ran.stderr, &["no credit", "--resume"]);
+}

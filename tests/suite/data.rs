@@ -165,7 +165,7 @@ async fn sides(rows: &[Value], seed: u64, split: impl Fn(Split) -> Split) -> [Ve
 
 #[tokio::test]
 async fn splits_are_seeded_stratified_and_grouped() {
-    let row = |n: usize| json!({"word": format!("word{}", n % 100), "answer": n, "customer": n % 100 / 4, "rare": n % 10 == 0});
+    let row = |n: usize| json!({"word": format!("word{}", n % 100), "answer": n, "customer": n % 100 / 4, "rare": n.is_multiple_of(10)});
     let rows: Vec<_> = (0..100).map(row).collect();
     let plain = sides(&rows, 1, |split| split).await;
     assert_eq!(plain.each_ref().map(Vec::len), [35, 35, 30]);

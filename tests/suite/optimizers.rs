@@ -447,3 +447,28 @@ async fn zero_examples_holds_for_the_default_too() {
         trainer(Llm::scripted(imitator)).critic(good_critic()).optimizer(Race::new().max_examples(0));
     assert_eq!(trainer.fit(shout::AGENT, three_ways()).await.unwrap().verdict, Verdict::NoGain);
 }
+
+#[tokio::test]
+async fn without_test_rows_the_summary_still_rests_on_many_rows() {
+    let llm = Llm::scripted(|request| {
+        match request.system() != SEED && number_in(request.user()).is_multiple_of(2) {
+            true => right_answer(request.user()),
+            false => noisy(request),
+        }
+    });
+    for seed in 0..4 {
+        let trainer = trainer(llm.clone()).critic(restless_critic()).seed(seed).budget(500);
+        let outcome = trainer.fit(shout::AGENT, Split::new(words(0..100), words(100..200))).await.unwrap();
+        assert!(outcome.rows >= 40 && outcome.gain() > 0.0 && outcome.rollouts <= 500, "{outcome}");
+    }
+}
+
+#[tokio::test]
+async fn rows_that_cannot_be_scored_are_not_run_again_and_again() {
+    let (llm, spy) = Spy::on(noisy);
+    let row = |n: usize| serde_json::json!({"word": format!("word{n}"), "answer": (n >= 40).then(|| format!("WORD{n}!"))});
+    let rows = agentl::Dataset::new((0..200).map(row)).unwrap();
+    trainer(llm).critic(restless_critic()).fit(shout::AGENT, rows).await.unwrap();
+    let wasted = spy.texts().iter().filter(|word| number_in(word) < 40).count();
+    assert!(4 * wasted < spy.count(), "{wasted} of {}", spy.count());
+}

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use agentl::reward::{exact, judge};
@@ -245,13 +245,13 @@ async fn a_cap_on_money_needs_a_price() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cap_on_time_leaves_time_for_the_test() {
-    let calls = Arc::new(AtomicUsize::new(0));
-    let slow = Llm::scripted_async(move |request| {
-        calls.fetch_add(1, SeqCst);
-        async move {
-            tokio::time::sleep(Duration::from_secs(10)).await;
-            Ok(Reply::from(obedient(&request)))
-        }
+    let slow = Llm::scripted_async(|request| async move {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        Ok(Reply::from(if number_in(request.user()).is_multiple_of(4) {
+            "no".into()
+        } else {
+            obedient(&request)
+        }))
     });
     let trainer =
         trainer(slow).critic(good_critic()).concurrency(4).budget(2000).max_time(Duration::from_secs(900));

@@ -232,3 +232,15 @@ async fn bad_requests_and_a_taken_port_are_refused() {
     let port = server.url().rsplit(':').next().unwrap().parse().unwrap();
     assert_says(Server::options().port(port).no_store().start().await.unwrap_err(), &["cannot listen"]);
 }
+
+#[tokio::test]
+async fn pythons_nan_is_unscored_and_trailing_bytes_are_refused() {
+    let server = Server::options().port(0).no_store().start().await.unwrap();
+    let (http, id) = (Http::to(&server), server.queue_task("default", 1).await.unwrap());
+    http.claim("").await;
+    let body = format!(r#"{{"rollout_id": "{id}", "final_reward": NaN}}"#);
+    let post =
+        async |body: String| http.0.post(server.url() + "/rollout").body(body).send().await.unwrap().status();
+    assert_eq!([post(body.repeat(2)).await, post(body).await], [422, 200]);
+    assert_eq!(reward_of(&server, &id).await, None);
+}

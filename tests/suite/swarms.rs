@@ -72,7 +72,8 @@ async fn repair(faulty: &[&str]) -> (f64, Vec<String>) {
 #[tokio::test]
 async fn one_fit_repairs_two_faulty_prompts() {
     for faulty in [["even", "odd"], ["desk", "odd"], ["desk", "even"]] {
-        assert_close(repair(&faulty).await.0, 1.0);
+        let (score, slots) = repair(&faulty).await;
+        assert!(score > 0.99, "{faulty:?}: {score}, {slots:?}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! `eval`: the source's prompts beside trained ones.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -31,6 +32,9 @@ pub(super) struct EvalOptions {
     /// Exit with code 3 if the score is lower, or if over a tenth of the rows have none
     #[arg(long, value_name = "SCORE", allow_negative_numbers = true)]
     min_score: Option<f64>,
+    /// The seed of the split [default: the latest training run's]
+    #[arg(long, conflicts_with = "data")]
+    seed: Option<u64>,
     /// Continue the latest evaluation
     #[arg(long)]
     resume: bool,
@@ -55,7 +59,7 @@ pub(super) async fn run(
         options.langsmith.map(|name| LangSmith::from_env().map(|service| (service, name))).transpose()?;
     let (data, kind) = match &options.data {
         Some(path) => (Dataset::open(path)?, "row"),
-        None => unseen_rows(&trainer, &*executor, &split)?,
+        None => unseen_rows(&trainer, &*executor, &split, options.seed)?,
     };
     let trainer = trainer.resume(options.resume).without_summary();
     let seed = trainer.evaluate_on(executor.clone(), data.clone()).await?;
@@ -98,17 +102,35 @@ pub(super) async fn run(
     Ok(Said::new(text + shortfall.as_deref().unwrap_or_default(), json).passed(shortfall.is_none()))
 }
 
-/// The rows that the latest training run tested on, or, with no test rows, the validation rows.
-fn unseen_rows(trainer: &Trainer, executor: &dyn Executor, split: &Split) -> Result<(Dataset, &'static str)> {
-    let latest = trainer.store.as_deref().and_then(|folder| {
-        Store::existing(folder).ok()?.chosen_run(None, Some(executor.agent().name())).ok()
+/// The test rows, or else the validation rows, of the split that the latest training run made.
+fn unseen_rows(
+    trainer: &Trainer,
+    executor: &dyn Executor,
+    split: &Split,
+    seed: Option<u64>,
+) -> Result<(Dataset, &'static str)> {
+    let store = trainer.store.as_deref().and_then(|folder| Store::existing(folder).ok());
+    let latest = store.as_ref().and_then(|store| store.chosen_run(None, Some(executor.agent().name())).ok());
+    let settings = latest.as_ref().map(|run| run.settings.clone()).unwrap_or_default();
+    let chosen = seed.or(settings["seed"].as_u64()).unwrap_or_else(|| {
+        eprintln!("No training run is stored, so the split has seed {}. If training had another, give it with `--seed`.", trainer.seed);
+        trainer.seed
     });
-    let settings = latest.map(|run| run.settings).unwrap_or_default();
-    let mut tasks = Tasks::split(executor.agent(), split, settings["seed"].as_u64().unwrap_or(trainer.seed))?;
-    tasks.test.truncate(
-        settings["rows"]["test"].as_u64().filter(|&rows| rows > 0).map_or(usize::MAX, |rows| rows as usize),
-    );
-    let (rows, kind) =
-        if tasks.test.is_empty() { (&tasks.val, "validation row") } else { (&tasks.test, "held-out row") };
+    let mut tasks = Tasks::split(executor.agent(), split, chosen)?;
+    let mut test = std::mem::take(&mut tasks.test);
+    if let Some((store, run)) = store.zip(latest).filter(|_| seed.is_none()) {
+        // The data may have changed since, and a row that the search saw is not held out.
+        let listing = store.listing(run.id)?;
+        let searched: HashSet<_> =
+            listing.values().flatten().filter(|listed| !listed.held_out).map(|listed| listed.task).collect();
+        test.retain(|&row| !searched.contains(&tasks.key(row)));
+        test.truncate(
+            settings["rows"]["test"]
+                .as_u64()
+                .filter(|&rows| rows > 0)
+                .map_or(usize::MAX, |rows| rows as usize),
+        );
+    }
+    let (rows, kind) = if test.is_empty() { (&tasks.val, "validation row") } else { (&test, "held-out row") };
     Ok((Dataset::new(rows.iter().map(|&row| tasks.value(row)))?, kind))
 }

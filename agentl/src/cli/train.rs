@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::report;
 use crate::store::Store;
 use crate::trainer::Trainer;
-use crate::trainer::outcome::Outcome;
+use crate::trainer::outcome::{Outcome, Verdict};
 
 #[derive(Args)]
 pub(super) struct TrainOptions {
@@ -105,6 +105,12 @@ pub(super) fn finish(trainer: &Trainer, outcome: Outcome, out: &Path, next_step:
         let path = super::runs::report_path(&store, outcome.run);
         report::write(&store, store.run(outcome.run)?, &path)?;
         text = format!("The report is {}.\n", path.display());
+    }
+    if outcome.verdict == Verdict::NoGain {
+        text += &format!(
+            "Nothing was gained, so any trained prompts that {} had are still there.\n",
+            out.display()
+        );
     }
     Ok(Said::new(format!("{text}Saved {}. {next_step}", out.display()), outcome))
 }

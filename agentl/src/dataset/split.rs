@@ -2,10 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
-
 use super::{Dataset, decode};
 use crate::digest::digest;
 use crate::error::{Error, Result};
@@ -60,25 +56,28 @@ impl Split {
     pub(crate) fn carve(&self, inputs: &[u64], seed: u64) -> Result<[Vec<usize>; 3]> {
         let strata = self.values_of(self.stratify_by.as_deref())?;
         let mut groups = groups(inputs, self.values_of(self.group_by.as_deref())?.as_deref());
-        // Ordered by content first, so that the order of the file does not matter.
-        groups.sort_by_cached_key(|rows| rows.iter().map(|&row| inputs[row]).min());
-        groups.shuffle(&mut StdRng::seed_from_u64(seed));
+        // Ordered by a hash of their contents, so that reordering a file moves no row, and adding one moves few.
+        groups.sort_by_cached_key(|rows| rows.iter().map(|&row| digest(&(seed, inputs[row]))).min());
         if groups.len() < FEWEST_FOR_VALIDATION {
             return Ok([groups.concat(), groups.concat(), Vec::new()]);
         }
         let test = if self.test.is_none() && groups.len() >= FEWEST_FOR_TEST { TEST_SHARE } else { 0.0 };
         let shares = [(1.0 - test) / 2.0, (1.0 - test) / 2.0, test];
-        if let Some(strata) = strata {
-            groups.sort_by_key(|rows| strata[rows[0]]);
+        let stratum = |rows: &Vec<usize>| strata.as_ref().map(|strata| strata[rows[0]]);
+        groups.sort_by_key(stratum);
+        let (mut sides, mut dealt) = (<[Vec<usize>; 3]>::default(), 0);
+        for groups in groups.chunk_by(|a, b| stratum(a) == stratum(b)) {
+            // A stratum fills each side in turn, up to that side's share of all the rows so far.
+            dealt += groups.iter().map(Vec::len).sum::<usize>();
+            for rows in groups {
+                let shortfall = |side: usize| shares[side] * dealt as f64 - sides[side].len() as f64;
+                let has_room = |&side: &usize| shortfall(side) >= rows.len() as f64 - 1e-9;
+                let neediest = (0..3).max_by(|&a, &b| shortfall(a).total_cmp(&shortfall(b)));
+                sides[(0..3).rev().find(has_room).or(neediest).expect("three sides")].extend(rows);
+            }
         }
-        // Each group goes to the side that is furthest behind its share, which also deals each stratum evenly.
-        let mut sides: [Vec<usize>; 3] = Default::default();
-        let mut dealt = 0;
-        for rows in groups {
-            dealt += rows.len();
-            let shortfall = |side: usize| shares[side] * dealt as f64 - sides[side].len() as f64;
-            let side = (0..3).max_by(|&a, &b| shortfall(a).total_cmp(&shortfall(b))).expect("three sides");
-            sides[side].extend(rows);
+        if sides[..2].iter().any(Vec::is_empty) {
+            return Err(Error::Setup("one group holds so many of the rows that they cannot be split".into()));
         }
         Ok(sides)
     }

@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 use crate::message::Usage;
 use crate::scope::meter::Caps;
 
+/// The tokens of a call to the critic, until one has been seen.
+const LIKELY_CRITIC_TOKENS: u64 = 2_000;
 /// The winner's rollouts may cost more than the search's mean, since it may have examples.
 const TEST_MARGIN: f64 = 1.5;
 
@@ -22,7 +24,8 @@ pub(crate) struct Budget {
     pub(crate) finished: usize,
     /// What finished rollouts used. Replayed calls count too, so that a resumed run stops where it did.
     pub(crate) rollout_usage: Usage,
-    pub(crate) critic_usage: Usage,
+    critic_usage: Usage,
+    critic_calls: u64,
 }
 
 impl Budget {
@@ -38,6 +41,7 @@ impl Budget {
             finished: 0,
             rollout_usage,
             critic_usage,
+            critic_calls: 0,
         }
     }
 
@@ -72,16 +76,33 @@ impl Budget {
         Ok(())
     }
 
-    pub(crate) fn check_room(&self) -> Result<()> {
-        let (share, used) = (self.test_share(), self.usage());
-        let tokens =
-            (self.rollout_usage.tokens() as f64 * share).min(self.caps.tokens.unwrap_or(0) as f64 / 2.0);
-        let cost = (self.rollout_usage.cost * share).min(self.caps.cost.unwrap_or(0.0) / 2.0);
-        if !self.caps.allow(Usage {
-            input_tokens: used.input_tokens + tokens as u64,
-            cost: used.cost + cost,
-            ..used
-        }) {
+    /// Counts one more call to the critic. It may have half of a cap, since its proposals still have to be run.
+    pub(crate) fn admit_critic(&mut self) -> bool {
+        let fits = self.check_room().is_ok() && self.caps.allow(scaled(self.likely_critic_usage(), 2.0));
+        self.critic_calls += u64::from(fits);
+        fits
+    }
+
+    pub(crate) fn charge_critic(&mut self, usage: Usage) {
+        self.critic_usage += usage;
+    }
+
+    /// What the critic's calls will have used, once those in flight have ended.
+    fn likely_critic_usage(&self) -> Usage {
+        match self.critic_usage.calls {
+            0 => Usage { input_tokens: LIKELY_CRITIC_TOKENS * self.critic_calls, ..Usage::default() },
+            ended => scaled(self.critic_usage, (self.critic_calls as f64 / ended as f64).max(1.0)),
+        }
+    }
+
+    fn check_room(&self) -> Result<()> {
+        let mut likely = scaled(self.rollout_usage, self.started as f64 / self.finished.max(1) as f64);
+        likely += self.likely_critic_usage();
+        let test = scaled(self.rollout_usage, self.test_share());
+        likely.input_tokens += test.tokens().min(self.caps.tokens.unwrap_or(0) / 2);
+        likely.cost += test.cost.min(self.caps.cost.unwrap_or(0.0) / 2.0);
+        // With nothing to hold back for, only what has been used counts.
+        if !self.caps.allow(if self.held_back > 0 { likely } else { self.usage() }) {
             return Err(Error::BudgetSpent("the budget of tokens or money is spent".into()));
         }
         match self.deadline() {
@@ -93,6 +114,14 @@ impl Budget {
     /// What the test will use, as a share of what rollouts have used so far.
     fn test_share(&self) -> f64 {
         TEST_MARGIN * self.held_back as f64 / self.finished.max(1) as f64
+    }
+}
+
+fn scaled(usage: Usage, factor: f64) -> Usage {
+    Usage {
+        input_tokens: (usage.tokens() as f64 * factor) as u64,
+        cost: usage.cost * factor,
+        ..Usage::default()
     }
 }
 

@@ -256,10 +256,8 @@ impl Engine {
         if let Some(complaint) = self.strays.complaint() {
             return Err(Error::Setup(complaint));
         }
-        match &outline.trouble {
-            Some(Trouble::Fatal(cause)) => return Err(Error::Setup(cause.clone())),
-            Some(Trouble::OverBudget(cause)) => return Err(Error::BudgetSpent(cause.clone())),
-            _ => {}
+        if let Some(error) = outline.trouble.as_ref().and_then(Trouble::ends_run) {
+            return Err(error);
         }
         if let Some(rollout) = rollout {
             self.learn_slots(&rollout)?;

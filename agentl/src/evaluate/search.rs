@@ -22,6 +22,8 @@ use crate::text::{clip, listed};
 /// Failed calls after which a critic that has never answered is taken to be broken.
 const MOST_UNANSWERED: usize = 3;
 pub(crate) const REPEAT: &str = "it repeated a candidate that was already tried";
+/// With no test, the rows on which the winner and the seed are both run for the summary.
+pub(crate) const MOST_PAIRED_ROWS: usize = 100;
 pub(crate) const PROMPT_FILE: &str = "prompts.toml";
 
 /// A search in progress, as an [`Optimizer`](crate::Optimizer) sees it.
@@ -223,7 +225,7 @@ impl Search {
         let consultation =
             self.consultation().ok_or_else(|| Error::BudgetSpent("the critic's calls are spent".into()))?;
         let advice = self.engine.in_time(consultation.ask(&self.critic, |_| request.to_owned())).await?;
-        self.engine.budget.critic_usage += advice.usage;
+        self.engine.budget.charge_critic(advice.usage);
         match advice.result {
             Ok(reply) => Ok(reply.text),
             Err(Rejection::Unanswered(problem) | Rejection::Unusable(problem)) => {
@@ -237,7 +239,7 @@ impl Search {
         let Engine { log, candidates, .. } = &self.engine;
         log.leader(&candidates[candidate.0].version)?;
         let save = |path: std::path::PathBuf| {
-            file::save(&path, self.resources(candidate), &self.saved_slots(), verdict)
+            file::save(&path, self.resources(candidate), &self.saved_slots(), verdict, true)
         };
         log.file(PROMPT_FILE).map_or(Ok(()), save)
     }
@@ -258,7 +260,7 @@ impl Search {
     }
 
     pub(crate) fn consultation(&mut self) -> Option<Consultation> {
-        (self.critic_calls_left() > 0 && self.engine.budget.check_room().is_ok()).then(|| {
+        (self.critic_calls_left() > 0 && self.engine.budget.admit_critic()).then(|| {
             self.critic_calls += 1;
             Consultation(self.engine.account(digest(&("critic", self.critic_calls))))
         })
@@ -270,7 +272,7 @@ impl Search {
         parent: Candidate,
         advice: Advice<Proposal>,
     ) -> Result<Option<Candidate>> {
-        self.engine.budget.critic_usage += advice.usage;
+        self.engine.budget.charge_critic(advice.usage);
         self.critic_has_answered |=
             advice.usage.calls > 0 && !matches!(advice.result, Err(Rejection::Unanswered(_)));
         match advice.result {

@@ -95,16 +95,18 @@ impl Tasks {
                 tasks.sources[first.source].place(first.index)
             ));
         }
+        // Training and validation rows are numbered in turn, so that any first few hold both.
+        let in_turn =
+            (0..train.len().max(val.len())).flat_map(|index| [train.get(index), val.get(index)]).flatten();
         let mut rows_by_key = HashMap::new();
-        [tasks.train, tasks.val, tasks.test] = [train, val, test].map(|side| {
-            let row = |entry: Entry| {
-                *rows_by_key.entry(entry.key).or_insert_with(|| {
-                    tasks.entries.push(entry);
-                    Row(tasks.entries.len() - 1)
-                })
-            };
-            side.into_iter().map(row).collect()
-        });
+        for entry in in_turn.chain(&test) {
+            rows_by_key.entry(entry.key).or_insert_with(|| {
+                tasks.entries.push(*entry);
+                Row(tasks.entries.len() - 1)
+            });
+        }
+        [tasks.train, tasks.val, tasks.test] =
+            [train, val, test].map(|side| side.iter().map(|entry| rows_by_key[&entry.key]).collect());
         Ok(tasks)
     }
 

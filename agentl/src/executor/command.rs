@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::Executor;
 use super::foreign::{self, Foreign};
-use super::protocol::{Bundle, Report};
+use super::protocol::{Bundle, Report, strict_json};
 use crate::digest::digest;
 use crate::error::{Error, Result};
 use crate::llm::Llm;
@@ -77,8 +77,13 @@ impl Command {
             ("OPENAI_API_KEY", "agentl"),
             ("MODEL", self.llm.name()),
         ]);
+        // In a group of its own, Ctrl-C does not reach it, to be stored as the agent's failure.
+        #[cfg(unix)]
+        command.process_group(0);
         let cannot_run = |error| Error::Setup(format!("cannot run `{}`: {error}", self.words[0].display()));
         let mut child = command.spawn().map_err(cannot_run)?;
+        #[cfg(unix)]
+        let _group = Group(child.id());
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         // A program may end without reading its input.
         let feed = async move { stdin?.write_all((input + "\n").as_bytes()).await.ok() };
@@ -90,7 +95,7 @@ impl Command {
         );
         let report =
             last_line.trim().parse().map(|reward| Report { final_reward: Some(reward), ..Report::default() });
-        Ok(match report.or_else(|_| serde_json::from_str::<Report>(last_line)) {
+        Ok(match report.or_else(|_| serde_json::from_str::<Report>(&strict_json(last_line))) {
             _ if !status.success() => {
                 failure(format!("the program ended with {status}: {}", clip(stderr.trim(), 2_000)))
             }
@@ -100,6 +105,20 @@ impl Command {
                 clip(last_line, 200)
             )),
         })
+    }
+}
+
+/// Ends a program and all that it has started, when its rollout is over.
+#[cfg(unix)]
+struct Group(Option<u32>);
+
+#[cfg(unix)]
+impl Drop for Group {
+    fn drop(&mut self) {
+        use rustix::process::{Pid, Signal, kill_process_group};
+        if let Some(leader) = self.0.and_then(|id| Pid::from_raw(id.cast_signed())) {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
     }
 }
 

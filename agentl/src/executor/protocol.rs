@@ -1,14 +1,18 @@
 //! What travels between a server, its clients and its workers. It extends Agent Lightning's protocol.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
+use regex::Regex;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::foreign;
 use crate::resource::{PromptTemplate, Resource, Resources};
 use crate::rollout::{Job, Rollout};
+use crate::text::plain;
 
 /// Resources, as any language can read and write them.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -117,7 +121,7 @@ pub(crate) struct Report {
     pub(crate) rollout_id: String,
     /// The task's `num_claims`. Without it, the first result wins.
     pub(crate) attempt: Option<i64>,
-    #[serde(alias = "reward")]
+    #[serde(default, alias = "reward", deserialize_with = "any_number")]
     pub(crate) final_reward: Option<f64>,
     pub(crate) output: Option<Value>,
     pub(crate) feedback: Option<String>,
@@ -126,6 +130,21 @@ pub(crate) struct Report {
     pub(crate) trace: Option<Vec<Value>>,
     /// The whole rollout, from an agentl worker.
     pub(crate) rollout: Option<Box<Rollout>>,
+}
+
+/// Python writes a reward of NaN or infinity as a bare word, which is not JSON. This puts it in quotes.
+pub(crate) fn strict_json(text: &str) -> Cow<'_, str> {
+    static BARE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(reward"\s*:\s*)(NaN|-?Infinity)"#).expect("a valid pattern"));
+    BARE.replace_all(text, "$1\"$2\"")
+}
+
+fn any_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Null => Ok(None),
+        Value::Bool(passed) => Ok(Some(passed.into())),
+        other => plain(&other).parse().map(Some).map_err(|_| serde::de::Error::custom("expected a number")),
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -20,10 +20,14 @@ use crate::resource::Resources;
 use crate::rollout::erased::Agent;
 use crate::rollout::{Job, Rollout};
 use crate::scope::Scope;
+use crate::scope::meter::Price;
+use crate::scope::recording::Trouble;
 
 pub(crate) struct Remote {
     pub(crate) client: Client,
     pub(crate) workers: Workers,
+    /// For calls whose cost the workers do not report.
+    pub(crate) price: Option<Price>,
 }
 
 pub(crate) enum Workers {
@@ -48,7 +52,7 @@ impl Executor for Remote {
     fn run(&self, job: Job) -> BoxFuture<'_, Result<Rollout>> {
         Box::pin(async move {
             let account = job.account.clone();
-            let (rollout, counted) = match &self.workers {
+            let (mut rollout, counted) = match &self.workers {
                 Workers::Ours(_) => {
                     let reward_resources_id = Some(self.client.publish(&job.reward_resources, false).await?);
                     let orders = Orders { reward_resources_id, timeout: Some(job.timeout), proxy: None };
@@ -69,6 +73,13 @@ impl Executor for Remote {
                 }
             };
             if let Some(account) = account.filter(|_| counted.calls == 0 && rollout.usage.calls > 0) {
+                let price = self.price.filter(|_| rollout.usage.cost == 0.0);
+                let Usage { input_tokens, output_tokens, cost, .. } = rollout.usage;
+                rollout.usage.cost =
+                    price.map_or(cost, |price| price.usage(input_tokens, output_tokens).cost);
+                if let Some(error) = account.meter.cannot_count(rollout.usage).filter(|_| price.is_none()) {
+                    rollout.trouble = Trouble::of(&error);
+                }
                 account.meter.add(rollout.usage);
                 account.journal.record(digest(&(account.job, rollout.start)), rollout.usage, None)?;
             }

@@ -43,7 +43,7 @@ impl Llm {
             return self.with_retries(request, Some(recording)).await;
         };
         let store_failed = |error: Error| ModelError::new(ModelErrorKind::Refused, error.to_string());
-        if let Some(reply) = account.journal.recall(key).map_err(store_failed)? {
+        if let Some(reply) = account.journal.recall(key, &account.meter).map_err(store_failed)? {
             return Ok(reply);
         }
         let reply = self.with_retries(request, Some(recording)).await?;

@@ -15,7 +15,7 @@ impl Llm {
     /// Takes the body of a chat request, and gives the body of its response.
     pub(super) async fn forward(&self, body: Value) -> Result<Value, ModelError> {
         let (scope, request) = (self.scope(), self.foreign_request(body)?);
-        let mut reply = self.call(&request, &scope).await;
+        let mut reply = self.model(&request.model).call(&request, &scope).await;
         let response = reply
             .as_mut()
             .map(|reply| reply.raw.take().unwrap_or_else(|| response(&request, reply)))

@@ -10,6 +10,8 @@ use crate::resource::slot::{Slot, SlotKind};
 
 /// A tool's description is in every request of its agent, but is less often at fault than the agent's prompt.
 const TOOL_SUSPICION: f64 = 0.6;
+/// An ancestor's failure says little about a prompt that has been revised since.
+const OUTDATED_WEIGHT: f64 = 0.1;
 /// How many of a candidate's rollouts are looked at.
 const SAMPLE: usize = 200;
 
@@ -65,7 +67,12 @@ impl Blame {
         // Ochiai's coefficient, from fault localisation: high for a slot that failures read and successes do not.
         let key = |slot: &Slot| (slot.name.clone(), search.template(parent, slot).text.clone());
         let suspicion = |slot: &Arc<Slot>| {
-            let failing = implicated.get(slot.name())?.len() as f64;
+            let is_current =
+                |candidate| search.template(candidate, slot).text == search.template(parent, slot).text;
+            let weight = |&(candidate, _): &(Candidate, Row)| {
+                if is_current(candidate) { 1.0 } else { OUTDATED_WEIGHT }
+            };
+            let failing: f64 = implicated.get(slot.name())?.iter().map(weight).sum();
             let traffic = (reads.get(slot.name()).unwrap_or(&1.0) / rollouts).sqrt();
             let prior = if slot.kind == SlotKind::Tool { TOOL_SUSPICION } else { 1.0 };
             let tries = *self.tries.get(&key(slot)).unwrap_or(&0) as f64;

@@ -74,6 +74,7 @@ impl<'a> History<'a> {
     /// Each candidate's score, corrected for its rows: a race runs candidates on different ones, mostly hard.
     fn estimates(&self) -> Vec<Option<f64>> {
         const ROUNDS: usize = 12;
+        const FEWEST_ROLLOUTS: usize = 8;
         let mut row_numbers = HashMap::new();
         let mut scores_of = |rollouts: &Vec<Listed>| -> Vec<(usize, f64)> {
             let mut number = |task| {
@@ -107,7 +108,12 @@ impl<'a> History<'a> {
         }
         let all = || scores.iter().flatten().map(|&(_, score)| score);
         let (low, high) = (all().fold(f64::MAX, f64::min), all().fold(f64::MIN, f64::max));
-        estimates.into_iter().map(|estimate| estimate.map(|estimate| estimate.clamp(low, high))).collect()
+        // A mean of two or three rollouts would only mislead.
+        let fewest = scores.iter().map(|scores| scores.len() / 2).max().unwrap_or(0).min(FEWEST_ROLLOUTS);
+        let shown = |(estimate, scores): (Option<f64>, &Vec<_>)| {
+            Some(estimate.filter(|_| scores.len() >= fewest)?.clamp(low, high))
+        };
+        estimates.into_iter().zip(&scores).map(shown).collect()
     }
 }
 

@@ -49,7 +49,14 @@ struct Entry {
 }
 
 /// Writes these slots' values under `resources`. Other entries in the file, such as another agent's, stay.
-pub(crate) fn save(path: &Path, resources: &Resources, slots: &[Arc<Slot>], verdict: &str) -> Result<()> {
+/// Without `replace`, so does any that was trained from the same seed.
+pub(crate) fn save(
+    path: &Path,
+    resources: &Resources,
+    slots: &[Arc<Slot>],
+    verdict: &str,
+    replace: bool,
+) -> Result<()> {
     let old = if path.exists() { read_file(path)? } else { String::new() };
     let mut file: File<String> = if old.trim().is_empty() {
         File::default()
@@ -58,6 +65,12 @@ pub(crate) fn save(path: &Path, resources: &Resources, slots: &[Arc<Slot>], verd
     };
     file.format = FORMAT;
     for slot in slots {
+        let earlier = file.prompts.get(&slot.name).or(file.values.get(&slot.name));
+        if !replace
+            && earlier.is_some_and(|entry| entry.seed.as_ref().is_none_or(|seed| *seed == slot.seed_hash()))
+        {
+            continue;
+        }
         let (name, runtime) = (slot.name.clone(), slot.source.is_none());
         let entry = Entry {
             verdict: Some(verdict.into()),

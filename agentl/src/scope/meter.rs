@@ -21,7 +21,8 @@ pub(crate) struct Account {
 
 /// Keeps replies, so that a resumed run does not pay for them again.
 pub(crate) trait Journal: Send + Sync {
-    fn recall(&self, key: u64) -> Result<Option<Reply>>;
+    /// A reply that is taken over from another run is counted on `meter`.
+    fn recall(&self, key: u64, meter: &Meter) -> Result<Option<Reply>>;
     /// A worker's calls are counted without their replies.
     fn record(&self, key: u64, usage: Usage, reply: Option<&Reply>) -> Result<()>;
 }
@@ -79,6 +80,14 @@ impl Meter {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("no user code runs under this lock")
+    }
+
+    /// Why calls that used this cannot be held to the caps.
+    pub(crate) fn cannot_count(&self, usage: Usage) -> Option<ModelError> {
+        let problem =
+            "there is a cap on money, but the provider reports no cost; give its prices with `Llm::price`";
+        (self.caps.cost.is_some() && usage.cost == 0.0)
+            .then(|| ModelError::new(ModelErrorKind::Refused, problem))
     }
 
     /// Counts calls that another process made.
@@ -149,15 +158,12 @@ impl Reservation<'_> {
     pub(crate) fn settle(self, reply: Option<&Reply>, own_limit: bool) -> Result<(), ModelError> {
         let used = reply.map_or(Usage { calls: 1, ..Usage::default() }, |reply| reply.usage);
         let cut_by_cap = !own_limit && self.allowance.is_some_and(|allowance| allowance < DEFAULT_ALLOWANCE);
-        let uncountable = self.meter.caps.cost.is_some() && !self.priced && used.cost == 0.0;
+        let uncountable = self.meter.cannot_count(used).filter(|_| !self.priced);
         let this = std::mem::ManuallyDrop::new(self);
         this.release(used);
-        match reply {
-            Some(_) if uncountable => Err(ModelError::new(
-                ModelErrorKind::Refused,
-                "there is a cap on money, but the provider reports no cost; give its prices with `Llm::price`",
-            )),
-            Some(reply) if reply.truncated && cut_by_cap => Err(over_budget()),
+        match (reply, uncountable) {
+            (Some(_), Some(error)) => Err(error),
+            (Some(reply), _) if reply.truncated && cut_by_cap => Err(over_budget()),
             _ => Ok(()),
         }
     }

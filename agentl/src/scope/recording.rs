@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::meter::Account;
 use crate::digest::digest;
-use crate::error::{ModelError, ModelErrorKind};
+use crate::error::{Error, ModelError, ModelErrorKind};
 use crate::message::Usage;
 use crate::resource::slot::{Slot, name_clash};
 use crate::resource::{Resource, Resources};
@@ -68,7 +68,8 @@ impl Reads {
 pub(crate) enum Trouble {
     Outage(String),
     OverBudget(String),
-    /// Every later rollout would meet it too.
+    Refused(String),
+    /// A fault in the program, which every later rollout would meet too.
     Fatal(String),
 }
 
@@ -77,13 +78,26 @@ impl Trouble {
         match error.kind {
             ModelErrorKind::Unavailable => Some(Self::Outage(error.message.clone())),
             ModelErrorKind::OverBudget => Some(Self::OverBudget(error.message.clone())),
-            ModelErrorKind::Refused => Some(Self::Fatal(error.message.clone())),
+            ModelErrorKind::Refused => Some(Self::Refused(error.message.clone())),
             ModelErrorKind::ContextOverflow | ModelErrorKind::TimedOut | ModelErrorKind::Rejected => None,
         }
     }
 
+    /// The error with which a run must end.
+    pub(crate) fn ends_run(&self) -> Option<Error> {
+        match self {
+            Self::Outage(_) => None,
+            Self::OverBudget(cause) => Some(Error::BudgetSpent(cause.clone())),
+            Self::Refused(cause) => Some(ModelError::new(ModelErrorKind::Refused, cause).into()),
+            Self::Fatal(cause) => Some(Error::Setup(cause.clone())),
+        }
+    }
+
     pub(crate) fn message(&self) -> &str {
-        let (Self::Outage(message) | Self::OverBudget(message) | Self::Fatal(message)) = self;
+        let (Self::Outage(message)
+        | Self::OverBudget(message)
+        | Self::Refused(message)
+        | Self::Fatal(message)) = self;
         message
     }
 }

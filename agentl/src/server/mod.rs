@@ -15,9 +15,10 @@ use tokio::net::TcpSocket;
 use tokio::sync::watch;
 
 use crate::error::{Error, Result};
-use crate::executor::client::Client;
-use crate::executor::protocol::Report;
+use crate::executor::client::{Client, resources_id};
+use crate::executor::protocol::{Bundle, Report};
 use crate::llm::{proxy, variable};
+use crate::resource::Resources;
 use crate::spawned::Spawned;
 use crate::store::queue::{Queue, is_postgres};
 use crate::store::{Store, to_json};
@@ -152,6 +153,9 @@ impl ServerOptions {
             counters: Counters::default(),
         });
 
+        // For tasks that are queued before any resources are published.
+        hub.publish(&Resources::new(), false).await?;
+
         let api = routes::routes(hub.clone());
         let guarded = guard::around(api.clone(), pages::routes(hub.clone()), hub.clone());
         let public = guarded.merge(pages::health(hub.clone())).merge(proxy::routes());
@@ -225,6 +229,11 @@ impl std::fmt::Debug for Server {
 impl Hub {
     async fn stopped(&self) {
         let _ = self.stopping.subscribe().wait_for(|&stopping| stopping).await;
+    }
+
+    async fn publish(&self, resources: &Resources, as_latest: bool) -> Result<String> {
+        let id = resources_id(resources);
+        self.queue.put_resources(&id, &to_json(&Bundle::from(resources)), as_latest).await.map(|()| id)
     }
 
     /// The run store whose reports are served.

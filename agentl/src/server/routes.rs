@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::{Hub, MAX_QUEUED, guard};
 use crate::error::Error;
 use crate::executor::client::{new_rollout_id, resources_id};
-use crate::executor::protocol::{Bundle, Mode, NewTask, Report, Task};
+use crate::executor::protocol::{Bundle, Mode, NewTask, Report, Task, strict_json};
 use crate::llm::proxy;
 use crate::resource::Resources;
 use crate::store::queue::{Channels, StoredTask};
@@ -72,8 +72,9 @@ struct Options {
 
 /// Reads JSON whatever the content type, which `curl -d` gets wrong.
 fn read<T: DeserializeOwned>(body: &[u8]) -> Answer<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(body))
-        .map_err(|error| invalid(error.to_string()))
+    let mut json = serde_json::Deserializer::from_slice(body);
+    let value = serde_path_to_error::deserialize(&mut json).map_err(|error| invalid(error.to_string()))?;
+    json.end().map(|()| value).map_err(|error| invalid(error.to_string()))
 }
 
 fn invalid(problem: String) -> Refusal {
@@ -98,14 +99,8 @@ async fn update_resources(State(hub): Shared, Query(options): Query<Options>, bo
     if let Some(key) = read::<Map<String, Value>>(&body)?.keys().find(|key| !is_known(key)) {
         return Err(invalid(format!("`{key}` belongs under `prompts` or `values`")));
     }
-    let id = publish(&hub, &read::<Bundle>(&body)?.into(), options.latest.unwrap_or(true)).await?;
+    let id = hub.publish(&read::<Bundle>(&body)?.into(), options.latest.unwrap_or(true)).await?;
     Ok(Json(json!({"resources_id": id})))
-}
-
-async fn publish(hub: &Hub, resources: &Resources, as_latest: bool) -> Answer<String> {
-    let id = resources_id(resources);
-    hub.queue.put_resources(&id, &to_json(&Bundle::from(resources)), as_latest).await?;
-    Ok(id)
 }
 
 async fn resources(State(hub): Shared, Path(id): Path<String>) -> Answer {
@@ -137,13 +132,13 @@ async fn queue_task(State(hub): Shared, body: Bytes) -> Answer {
     }
     let (id, agent) = (task.rollout_id.take().unwrap_or_else(new_rollout_id), task.agent.take());
     let wanted = task.resources_id.as_deref().map(checked).transpose()?;
-    let resources_id = match (hub.queue.resources(wanted).await?, wanted) {
+    let pinned = match (hub.queue.resources(wanted).await?, wanted) {
         (Some(stored), _) => stored.id,
         (None, Some(wanted)) => return Err(unknown("version of the resources named", wanted)),
-        (None, None) => publish(&hub, &Resources::new(), false).await?,
+        (None, None) => resources_id(&Resources::new()),
     };
     let agent = checked(agent.as_ref().unwrap_or(&hub.options.default_agent))?;
-    let is_new = hub.queue.enqueue(checked(&id)?, agent, &to_json(&task), &resources_id).await?;
+    let is_new = hub.queue.enqueue(checked(&id)?, agent, &to_json(&task), &pinned).await?;
     hub.queued.fetch_add(is_new.into(), Relaxed);
     Ok(Json(json!({"rollout_id": id})))
 }
@@ -161,7 +156,7 @@ async fn claim(State(hub): Shared, Query(options): Query<Options>, headers: Head
     };
     hub.counters.claims.fetch_add(1, Relaxed);
     // More may be waiting whose signals came while nobody listened.
-    queue.signals.task_queued(agent);
+    queue.signals.agents.wake_one(agent);
     task.lease = lease.as_secs_f64();
     if let Some(ticket) = task.orders().proxy {
         let origin = format!("http://{}", guard::text(&headers, header::HOST));
@@ -180,10 +175,12 @@ async fn heartbeat(State(hub): Shared, body: Bytes) -> Answer {
 }
 
 async fn report(State(hub): Shared, body: Bytes) -> Answer {
-    let report: Report = read(&body)?;
+    let body = String::from_utf8_lossy(&body);
+    let body = strict_json(&body);
+    let report: Report = read(body.as_bytes())?;
     let id = checked(&report.rollout_id)?;
     let ok = |message: &str| Ok(Json(json!({"status": "ok", "message": message, "data": null})));
-    if hub.queue.complete(id, report.attempt, &String::from_utf8_lossy(&body)).await? {
+    if hub.queue.complete(id, report.attempt, &body).await? {
         hub.counters.results.fetch_add(1, Relaxed);
         return ok("stored");
     }

@@ -13,13 +13,15 @@ use crate::error::Result;
 use crate::message::{Reply, Usage};
 use crate::resource::slot::Slot;
 use crate::rollout::Rollout;
-use crate::scope::meter::Journal;
+use crate::scope::meter::{Journal, Meter};
+
+/// How many of an agent's latest runs a resumed one looks through.
+const RUNS_SEARCHED: i64 = 20;
 
 pub(crate) struct NewRun<'a> {
     pub(crate) kind: RunKind,
     pub(crate) agent: &'a str,
     pub(crate) identity: u64,
-    pub(crate) fingerprint: u64,
     pub(crate) settings: serde_json::Value,
     pub(crate) resume: bool,
 }
@@ -28,7 +30,8 @@ pub(crate) struct RunLog {
     pub(crate) store: Store,
     pub(crate) id: i64,
     pub(crate) resumed: bool,
-    fingerprint: u64,
+    /// The runs whose calls may be replayed.
+    pub(crate) sources: Vec<i64>,
     _lock: Option<File>,
 }
 
@@ -41,23 +44,21 @@ pub(crate) struct Place {
 }
 
 impl Store {
-    /// Starts a run. To resume, it takes the agent's latest run with the same identity, or else its latest.
+    /// Starts a run. Resuming continues the latest with the same identity, or else starts one that may replay
+    /// the calls of this agent's other runs.
     pub(crate) fn begin(&self, run: NewRun) -> Result<RunLog> {
         let (kind, identity) = (to_json(&run.kind), run.identity.cast_signed());
-        let latest =
-            "SELECT id FROM runs WHERE kind = ? AND agent = ? ORDER BY identity = ? DESC, id DESC LIMIT 1";
-        let find = || {
-            self.database.with(|db| {
-                db.query_row(latest, params![kind, run.agent, identity], |row| row.get(0)).optional()
-            })
-        };
-        let earlier: Option<i64> = if run.resume { find()? } else { None };
+        let runs: Vec<(i64, bool)> = self.database.with(|db| {
+            db.prepare("SELECT id, identity = ? FROM runs WHERE ? AND kind = ? AND agent = ? ORDER BY id DESC LIMIT ?")?
+                .query_map(params![identity, run.resume, kind, run.agent, RUNS_SEARCHED], |row| Ok((row.get(0)?, row.get(1)?)))?
+                .collect()
+        })?;
+        let earlier = runs.iter().find(|(_, is_same)| *is_same).map(|(id, _)| *id);
         let lock = earlier.map(|id| self.claim(id)).transpose()?;
         let id = self.database.with(|db| {
             db.query_row(
                 "INSERT INTO runs (id, kind, agent, identity, settings, status) VALUES (?, ?, ?, ?, ?, ?)
-                 ON CONFLICT DO UPDATE SET identity = excluded.identity, settings = excluded.settings,
-                    status = excluded.status, result = NULL
+                 ON CONFLICT DO UPDATE SET status = excluded.status, result = NULL
                  RETURNING id",
                 params![
                     earlier,
@@ -75,7 +76,7 @@ impl Store {
             store: self.clone(),
             id,
             resumed: earlier.is_some(),
-            fingerprint: run.fingerprint,
+            sources: runs.into_iter().map(|(id, _)| id).collect(),
             _lock,
         })
     }
@@ -112,38 +113,54 @@ impl RunLog {
     }
 
     pub(crate) fn rollout(&self, place: Place, rollout: &Rollout, outline: &Outline) -> Result<()> {
-        let [key, fingerprint, task] = [place.key, self.fingerprint, place.task].map(u64::cast_signed);
+        let [key, task] = [place.key, place.task].map(u64::cast_signed);
         let (outline, detail) = (to_json(outline), to_json(&Detail::of(rollout)));
         self.execute(
-            "INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-             SET fingerprint = excluded.fingerprint, reward = excluded.reward, outline = excluded.outline, detail = excluded.detail",
-            params![self.id, key, fingerprint, rollout.resources_version, task, place.held_out, rollout.final_reward, outline, detail],
+            "INSERT INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+             SET reward = excluded.reward, outline = excluded.outline, detail = excluded.detail",
+            params![
+                self.id,
+                key,
+                rollout.resources_version,
+                task,
+                place.held_out,
+                rollout.final_reward,
+                outline,
+                detail
+            ],
         )
     }
 
-    /// A rollout that the same program finished with the same models.
     pub(crate) fn outline(&self, key: u64) -> Result<Option<Outline>> {
         self.store.database.with(|db| {
-            db.prepare_cached("SELECT outline FROM rollouts WHERE run = ? AND key = ? AND fingerprint = ?")?
-                .query_row([self.id, key.cast_signed(), self.fingerprint.cast_signed()], |row| {
-                    json_at(row, 0)
-                })
+            db.prepare_cached("SELECT outline FROM rollouts WHERE run = ? AND key = ?")?
+                .query_row([self.id, key.cast_signed()], |row| json_at(row, 0))
                 .optional()
         })
     }
 }
 
 impl Journal for RunLog {
-    fn recall(&self, key: u64) -> Result<Option<Reply>> {
-        if !self.resumed {
-            return Ok(None);
+    fn recall(&self, key: u64, meter: &Meter) -> Result<Option<Reply>> {
+        let reply_in = |run: i64| -> Result<Option<Reply>> {
+            let reply = self.store.database.with(|db| {
+                db.prepare_cached("SELECT reply FROM calls WHERE run = ? AND key = ?")?
+                    .query_row([run, key.cast_signed()], |row| json_at(row, 0))
+                    .optional()
+            });
+            reply.map(Option::flatten)
+        };
+        if self.resumed
+            && let Some(reply) = reply_in(self.id)?
+        {
+            return Ok(Some(reply));
         }
-        let reply = self.store.database.with(|db| {
-            db.prepare_cached("SELECT reply FROM calls WHERE run = ? AND key = ?")?
-                .query_row([self.id, key.cast_signed()], |row| json_at(row, 0))
-                .optional()
-        });
-        reply.map(Option::flatten)
+        let inherited = self.sources.iter().find_map(|&run| reply_in(run).transpose()).transpose()?;
+        if let Some(reply) = &inherited {
+            meter.add(reply.usage);
+            self.record(key, reply.usage, Some(reply))?;
+        }
+        Ok(inherited)
     }
 
     fn record(&self, key: u64, usage: Usage, reply: Option<&Reply>) -> Result<()> {

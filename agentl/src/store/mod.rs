@@ -133,7 +133,10 @@ fn prepare(db: &mut Connection, schema: &str) -> rusqlite::Result<i64> {
     let format = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get(0));
     db.busy_timeout(BUSY_TIMEOUT)?;
     // In WAL mode, NORMAL loses nothing when the process is killed, and spares a disk flush for each call.
-    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
+    // A checkpoint does flush, and holds up every rollout, so they are far apart.
+    db.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000; PRAGMA foreign_keys = ON",
+    )?;
     if format(db)? == 0 {
         // Changing the journal mode does not wait for other processes by itself.
         let start = Instant::now();

@@ -3,7 +3,7 @@ CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     kind TEXT NOT NULL,
     agent TEXT NOT NULL,
-    -- The rows and settings, by which a run is found again.
+    -- The program, the rows and the settings, by which a run is found again.
     identity INTEGER NOT NULL,
     settings TEXT NOT NULL,
     status TEXT NOT NULL,
@@ -25,8 +25,6 @@ CREATE TABLE candidates (
 CREATE TABLE rollouts (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     key INTEGER NOT NULL,
-    -- The program and the models that made the score.
-    fingerprint INTEGER NOT NULL,
     version TEXT NOT NULL,
     task INTEGER NOT NULL,
     held_out INTEGER NOT NULL,

@@ -50,6 +50,6 @@ impl Trainer {
             .clone()
             .ok_or_else(|| Error::Setup("name a server first, with `Trainer::workers`".into()))?;
         let workers = Workers::Foreign(Foreign::new(name, seeds), self.llm.clone());
-        self.fit_on(Arc::new(Remote { client, workers }), data.into()).await
+        self.fit_on(Arc::new(Remote { client, workers, price: self.llm.known_price() }), data.into()).await
     }
 }

@@ -6,9 +6,9 @@ use super::outcome::{Outcome, Verdict};
 use super::{Trainer, session, verdict};
 use crate::dataset::split::Split;
 use crate::error::{Error, Result};
-use crate::evaluate::Candidate;
-use crate::evaluate::search::Search;
+use crate::evaluate::search::{MOST_PAIRED_ROWS, Search};
 use crate::evaluate::tasks::Tasks;
+use crate::evaluate::{Candidate, Row};
 use crate::executor::Executor;
 use crate::store::record::RunKind;
 
@@ -48,15 +48,11 @@ impl Trainer {
             search.require_an_answer(1)?;
         }
 
-        let (test, mut finalists) = (search.engine.tasks.test.clone(), vec![Candidate::SEED, search.leader]);
-        finalists.dedup();
         search.engine.budget.held_back = 0;
-        if !test.is_empty() {
+        if !search.engine.tasks.test.is_empty() {
             search.engine.progress.say("Testing on the held-out rows.");
         }
-        // Row by row, so that a test that is cut short still has whole pairs.
-        let pairs: Vec<_> =
-            test.iter().flat_map(|&row| finalists.iter().map(move |&finalist| (finalist, row))).collect();
+        let pairs = final_rollouts(search);
         match search.engine.run(pairs).await {
             Err(Error::BudgetSpent(cause)) => {
                 search.notes.push(format!("The test was cut short because {cause}."))
@@ -70,4 +66,21 @@ impl Trainer {
         search.keep(kept, outcome.verdict.name())?;
         Ok(outcome)
     }
+}
+
+/// Both finalists on the test rows, row by row, so that a test that is cut short still has whole pairs.
+/// With no test, they complete pairs on validation rows, the cheapest first, as far as the budget goes.
+fn final_rollouts(search: &Search) -> Vec<(Candidate, Row)> {
+    let (winner, tasks) = (search.leader, &search.engine.tasks);
+    let finalists = if winner == Candidate::SEED { &[winner][..] } else { &[Candidate::SEED, winner] };
+    let missing = |row: Row| {
+        let has_not_run = move |finalist: &&Candidate| search.engine.table.cell(**finalist, row).is_none();
+        finalists.iter().filter(has_not_run).map(move |&finalist| (finalist, row))
+    };
+    if !tasks.test.is_empty() {
+        return tasks.test.iter().copied().flat_map(missing).collect();
+    }
+    let mut rows: Vec<_> = tasks.val.iter().copied().filter(|&row| !search.has_seen(winner, row)).collect();
+    rows.sort_by_key(|&row| missing(row).count());
+    rows.into_iter().take(MOST_PAIRED_ROWS).flat_map(missing).take(search.remaining()).collect()
 }

@@ -29,7 +29,6 @@ use crate::resource::{Resources, installed};
 use crate::rollout::erased::Erased;
 use crate::rollout::{Job, Models, Rollout};
 use crate::scope::meter::Caps;
-use crate::scope::recording::Trouble;
 use crate::scope::stray::StrayWatch;
 use crate::store::Store;
 
@@ -204,7 +203,11 @@ impl Trainer {
         #[cfg(feature = "server")]
         if let Some(client) = self.workers.clone() {
             use crate::executor::remote::{Remote, Workers};
-            return Ok(Arc::new(Remote { client, workers: Workers::Ours(here.agent.clone()) }));
+            return Ok(Arc::new(Remote {
+                client,
+                workers: Workers::Ours(here.agent.clone()),
+                price: self.llm.known_price(),
+            }));
         }
         Ok(here)
     }
@@ -254,11 +257,8 @@ impl Trainer {
             account: None,
         };
         let rollout = executor.run(job).await?;
-        match (strays.complaint(), &rollout.trouble) {
-            (Some(complaint), _) => Err(Error::Setup(complaint)),
-            (_, Some(Trouble::Fatal(cause))) => Err(Error::Setup(cause.clone())),
-            _ => Ok(rollout),
-        }
+        let error = strays.complaint().map(Error::Setup).or_else(|| rollout.trouble.as_ref()?.ends_run());
+        error.map_or(Ok(rollout), Err)
     }
 }
 

@@ -48,7 +48,7 @@ pub struct Outcome {
     pub trained: f64,
     /// How many rows those are.
     pub rows: usize,
-    /// Whether they were held out. If not, they are rows of the search, and flatter its winner.
+    /// Whether they were held out. If not, they are validation rows, which flatter the winner.
     pub held_out: bool,
     /// The 95% interval of the search's winner's gain on held-out rows, also where that winner was dropped.
     pub interval: Option<(f64, f64)>,
@@ -110,8 +110,16 @@ impl Outcome {
     }
 
     /// Writes what was kept to a file for [`load`](crate::load). Entries for other prompts in that file stay.
+    ///
+    /// After a run with no gain, so do prompts that an earlier run trained from the same seed.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::save(path.as_ref(), &self.resources, &self.slots, self.verdict.name())
+        file::save(
+            path.as_ref(),
+            &self.resources,
+            &self.slots,
+            self.verdict.name(),
+            self.verdict != Verdict::NoGain,
+        )
     }
 
     /// A difference of scores: in points of a hundred where scores look like shares.
@@ -133,7 +141,10 @@ impl Outcome {
 
     /// The verdict in a sentence or two.
     pub(crate) fn headline(&self) -> String {
-        let rows = counted(self.rows, if self.held_out { "held-out row" } else { "search row" });
+        let rows = match self.rows {
+            0 => "different rows".into(),
+            rows => counted(rows, if self.held_out { "held-out row" } else { "validation row" }),
+        };
         let gain = format!(
             "{:.3} → {:.3} on {rows}, a gain of {}{}",
             self.baseline,

@@ -43,12 +43,12 @@ impl Trainer {
             }
         }
         let store = self.store.as_deref().map_or_else(Store::temporary, Store::open)?;
-        let models = (self.llm.settings(), self.judge.as_ref().map(Llm::settings));
+        let models = (self.llm.settings(), self.judge.as_ref().map(Llm::settings), self.timeout);
+        let program = (this_program(), executor.fingerprint());
         let log = store.begin(NewRun {
             kind,
             agent: executor.agent().name(),
-            identity: digest(&(tasks.identity(), self.seed, &resources, &models)),
-            fingerprint: digest(&(this_program(), executor.fingerprint(), &resources, &models, self.timeout)),
+            identity: digest(&(program, tasks.identity(), self.seed, rollouts, &resources, models)),
             settings: json!({
                 "model": self.llm.name(),
                 "critic": (kind == RunKind::Train).then(|| self.critic_model().name().to_owned()),
@@ -62,6 +62,8 @@ impl Trainer {
             (Meter::new(self.caps, store.usage(log.id)?), Progress::new(self.quiet, rollouts));
         if log.resumed {
             progress.say(format!("Resuming run {}: calls that it has paid for are not made again.", log.id));
+        } else if !log.sources.is_empty() {
+            progress.say(format!("The program, its data or its settings have changed, so run {} is new. It replays earlier calls where it can.", log.id));
         }
         let settings = Settings {
             concurrency: self.concurrency,
@@ -103,6 +105,11 @@ pub(super) fn end<T: serde::Serialize>(engine: &Engine, result: Result<T>) -> Re
     };
     // The first error is the one to report, also when the store is what failed.
     let _ = log.end(Status::Stopped, &json!({"error": error.to_string()}));
+    // A key that stops working, or credit that runs out, can be put right.
+    let error = match error {
+        Error::Model(cause) if engine.budget.finished > 0 => Error::Stopped(cause.message),
+        other => other,
+    };
     match (error, log.file(PROMPT_FILE)) {
         (Error::Stopped(cause), Some(file)) => {
             let best = if file.exists() {

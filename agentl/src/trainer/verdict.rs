@@ -1,5 +1,7 @@
 //! Compares the search's winner with the seed, and gathers what the user should know.
 
+use std::collections::BTreeSet;
+
 use super::outcome::{Change, Outcome, RewardChange, Verdict};
 use crate::error::{Error, Result};
 use crate::evaluate::consult::Rejection;
@@ -15,9 +17,9 @@ const SEED: Candidate = Candidate::SEED;
 pub(super) fn conclude(search: &Search) -> Result<Outcome> {
     let (engine, winner) = (&search.engine, search.leader);
     let tested = search.compare(SEED, winner, &engine.tasks.test);
-    let rows = if tested.is_some() { engine.tasks.test.clone() } else { search.rows() };
+    let rows = if tested.is_some() { engine.tasks.test.clone() } else { search.val_rows() };
     let pair =
-        tested.or_else(|| search.compare(SEED, winner, &rows)).or_else(|| search.compare(SEED, SEED, &rows));
+        tested.or_else(|| search.compare(SEED, winner, &rows)).or_else(|| unpaired(search, &search.rows()));
     let pair = pair.ok_or_else(|| {
         Error::Setup("the optimiser never ran the seed, so there is nothing to compare with".into())
     })?;
@@ -33,8 +35,8 @@ pub(super) fn conclude(search: &Search) -> Result<Outcome> {
         _ if winner == SEED => Verdict::NoGain,
         Some((low, _)) if low > 0.0 => Verdict::Improved,
         _ if is_higher => Verdict::Inconclusive,
-        // Without a test, the optimiser's evidence outweighs the few rows that both happened to run.
-        None if pair.gain() < 0.0 || paired.is_empty() => Verdict::Inconclusive,
+        // A cap left no row to compare them on, so the optimiser's choice stands.
+        _ if paired.is_empty() => Verdict::Inconclusive,
         _ => Verdict::NoGain,
     };
     let kept = if verdict == Verdict::NoGain { SEED } else { winner };
@@ -81,6 +83,14 @@ pub(super) fn conclude(search: &Search) -> Result<Outcome> {
     })
 }
 
+/// Each finalist's mean on its own rows.
+fn unpaired(search: &Search, rows: &[Row]) -> Option<Comparison> {
+    let own = |candidate| search.compare(candidate, candidate, rows);
+    let (mut pair, winner) = (own(SEED)?, own(search.leader));
+    (pair.rows, pair.after) = (0, winner.map_or(pair.before, |winner| winner.after));
+    Some(pair)
+}
+
 /// The proposals that led from the seed to this candidate.
 fn changes(search: &Search, kept: Candidate) -> Vec<Change> {
     let change = |child: Candidate| {
@@ -97,14 +107,16 @@ fn changes(search: &Search, kept: Candidate) -> Vec<Change> {
 fn notes(search: &Search, verdict: Verdict, pair: Comparison, paired: &[Row]) -> Result<Vec<String>> {
     let engine = &search.engine;
     let mut notes = [&engine.tasks.notes[..], &search.notes].concat();
+    let runners: BTreeSet<_> = search.rows().into_iter().flat_map(|row| engine.table.runners(row)).collect();
+    let tried = runners.len().saturating_sub(1);
     if verdict != Verdict::NoGain {
         notes.extend(share_of_format(search, paired)?);
     } else if search.leader != SEED {
         notes.push(format!("The search's winner scored {:.3} there, so it was dropped.", pair.after));
-    } else if engine.candidates.len() > 1 {
+    } else if tried > 0 {
         notes.push(format!(
             "The search tried {} and found none credibly better.",
-            counted(engine.candidates.len() - 1, "candidate")
+            counted(tried, "candidate")
         ));
     } else if pair.before == 1.0 {
         notes.push("The seed already has full marks, so there was no failure to learn from.".into());

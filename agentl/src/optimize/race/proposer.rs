@@ -1,5 +1,7 @@
 //! Writes the kinds of candidate that the policy asks for.
 
+use std::collections::HashSet;
+
 use futures::future::BoxFuture;
 use rand::RngExt;
 
@@ -42,18 +44,21 @@ impl Kind {
 }
 
 /// A proposal on its way.
-type Coming = BoxFuture<'static, Result<Advice<Proposal>>>;
+pub(super) type Coming = BoxFuture<'static, Result<Advice<Proposal>>>;
 
 pub(super) struct Proposer {
     rows: Vec<Row>,
+    /// Those that may become examples.
+    train: Vec<Row>,
     most_examples: usize,
     example_sets: usize,
     blame: Blame,
 }
 
 impl Proposer {
-    pub(super) fn new(rows: Vec<Row>, most_examples: Option<usize>) -> Self {
+    pub(super) fn new(rows: Vec<Row>, train: &HashSet<Row>, most_examples: Option<usize>) -> Self {
         Self {
+            train: rows.iter().copied().filter(|row| train.contains(row)).collect(),
             rows,
             most_examples: most_examples.unwrap_or(DEFAULT_MOST_EXAMPLES),
             example_sets: 0,
@@ -116,7 +121,7 @@ impl Proposer {
         self.example_sets += 1;
         let current = search.template(parent, slot).examples.clone();
         let scores: Vec<_> =
-            self.rows.iter().filter_map(|&row| Some((row, search.score(parent, row)?))).collect();
+            self.train.iter().filter_map(|&row| Some((row, search.score(parent, row)?))).collect();
         let best = scores.iter().map(|&(_, score)| score).fold(f64::MIN, f64::max);
         let failed: Vec<_> = scores.iter().filter(|&&(_, score)| score < best).map(|&(row, _)| row).collect();
 
@@ -126,7 +131,7 @@ impl Proposer {
             let wanted = EXAMPLES_ADDED.min(self.most_examples - current.len());
             (current, examples::draw(search, slot, &failed)?, wanted)
         } else {
-            let drawn = examples::draw(search, slot, &self.rows)?;
+            let drawn = examples::draw(search, slot, &self.train)?;
             let mut replies: Vec<_> = drawn.iter().map(|(_, example)| &example.assistant).collect();
             replies.sort_unstable();
             replies.dedup();

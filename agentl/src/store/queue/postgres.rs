@@ -1,28 +1,25 @@
 //! The queue on PostgreSQL, for many servers: `SKIP LOCKED` hands out tasks, and `NOTIFY` wakes the other servers.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Pool};
 use futures::future::BoxFuture;
 use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::signals::News;
 use super::{Columns, Param, Signals, Sql, schema};
 use crate::error::{Error, Result, with_causes};
 use crate::spawned::Spawned;
 
 const FORMAT: i64 = 1;
 const CONNECTIONS: usize = 16;
-const NOTIFIER: &str = "
-    CREATE OR REPLACE FUNCTION agentl_notify() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-        PERFORM pg_notify('agentl_' || NEW.state, CASE NEW.state WHEN 'done' THEN NEW.id ELSE NEW.agent END);
-        RETURN NULL;
-    END $$;
-    CREATE TRIGGER agentl_notify AFTER INSERT OR UPDATE OF state ON agentl_tasks
-        FOR EACH ROW WHEN (NEW.state <> 'running') EXECUTE FUNCTION agentl_notify();";
+/// `NOTIFY` makes commits take turns, so news is gathered for this long and sent apart from the writes.
+const NEWS_INTERVAL: Duration = Duration::from_millis(2);
 
 pub(super) struct Postgres {
     pool: Pool,
@@ -47,10 +44,11 @@ impl Postgres {
                 )));
             }
         }
+        let mut news = signals.news();
         let listening = Spawned::new(async move {
             loop {
                 // Long polls look again by themselves, so a lost connection only delays them.
-                let _ = listen(&config, tls.clone(), &signals).await;
+                let _ = exchange_news(&config, tls.clone(), &signals, &mut news).await;
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
         });
@@ -65,34 +63,51 @@ async fn prepare(client: &mut tokio_postgres::Client) -> Result<i64, tokio_postg
     let format = creation.query_opt("SELECT format FROM agentl_format", &[]).await?.map(|row| row.get(0));
     if format.is_none() {
         creation
-            .batch_execute(&format!(
-                "{}{NOTIFIER} INSERT INTO agentl_format VALUES ({FORMAT})",
-                schema("BIGSERIAL")
-            ))
+            .batch_execute(&format!("{} INSERT INTO agentl_format VALUES ({FORMAT})", schema("BIGSERIAL")))
             .await?;
     }
     creation.commit().await.map(|()| format.unwrap_or(FORMAT))
 }
 
-async fn listen(
+/// Tells the other servers this one's news, and hears theirs.
+async fn exchange_news(
     config: &Config,
     tls: MakeRustlsConnect,
     signals: &Signals,
+    news: &mut UnboundedReceiver<News>,
 ) -> Result<(), tokio_postgres::Error> {
     let (client, mut connection) = config.connect(tls).await?;
-    let receive = async {
+    let own_process = OnceLock::new();
+    let hear = async {
         while let Some(message) = std::future::poll_fn(|context| connection.poll_message(context)).await {
             match message? {
+                AsyncMessage::Notification(note) if own_process.get() == Some(&note.process_id()) => {}
                 AsyncMessage::Notification(note) if note.channel() == "agentl_done" => {
-                    signals.task_done(note.payload())
+                    signals.tasks.wake_all(note.payload())
                 }
-                AsyncMessage::Notification(note) => signals.task_queued(note.payload()),
+                AsyncMessage::Notification(note) => signals.agents.wake_one(note.payload()),
                 _ => {}
             }
         }
         Ok(())
     };
-    tokio::try_join!(client.batch_execute("LISTEN agentl_queued; LISTEN agentl_done"), receive).map(drop)
+    let tell = async {
+        client
+            .batch_execute("SET synchronous_commit = off; LISTEN agentl_queued; LISTEN agentl_done")
+            .await?;
+        let _ = own_process.set(client.query_one("SELECT pg_backend_pid()", &[]).await?.get(0));
+        let notify = client
+            .prepare("SELECT count(pg_notify(c, p)) FROM unnest($1::text[], $2::text[]) AS news (c, p)")
+            .await?;
+        let mut batch = Vec::new();
+        while news.recv_many(&mut batch, usize::MAX).await > 0 {
+            let (channels, names): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+            client.execute(&notify, &[&channels, &names]).await?;
+            tokio::time::sleep(NEWS_INTERVAL).await;
+        }
+        Ok(())
+    };
+    tokio::select! { ended = hear => ended, ended = tell => ended }
 }
 
 impl Sql for Postgres {

@@ -1,15 +1,19 @@
 //! Wakes long polls, so that nobody polls the database.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 
 #[derive(Default)]
 pub(crate) struct Signals {
     pub(crate) agents: Channels,
     pub(crate) tasks: Channels,
+    outbox: OnceLock<mpsc::UnboundedSender<News>>,
 }
+
+/// A channel of PostgreSQL's, and an agent's name or a task's id.
+pub(super) type News = (&'static str, String);
 
 #[derive(Default)]
 pub(crate) struct Channels(Mutex<HashMap<String, Arc<Notify>>>);
@@ -22,13 +26,28 @@ pub(crate) struct Subscription<'a> {
 }
 
 impl Signals {
-    /// Wakes one worker only, however many are idle.
-    pub(crate) fn task_queued(&self, agent: &str) {
-        self.agents.with(agent, Notify::notify_one);
+    pub(super) fn task_queued(&self, agent: &str) {
+        self.agents.wake_one(agent);
+        self.tell("agentl_queued", agent);
     }
 
-    pub(crate) fn task_done(&self, id: &str) {
-        self.tasks.with(id, Notify::notify_waiters);
+    pub(super) fn task_done(&self, id: &str) {
+        self.tasks.wake_all(id);
+        self.tell("agentl_done", id);
+    }
+
+    /// What happens here from now on, for a store that other servers share.
+    #[cfg(feature = "postgres")]
+    pub(super) fn news(&self) -> mpsc::UnboundedReceiver<News> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let _ = self.outbox.set(sender);
+        receiver
+    }
+
+    fn tell(&self, channel: &'static str, name: &str) {
+        if let Some(outbox) = self.outbox.get() {
+            let _ = outbox.send((channel, name.into()));
+        }
     }
 }
 
@@ -36,6 +55,15 @@ impl Channels {
     pub(crate) fn subscribe<'a>(&'a self, name: &'a str) -> Subscription<'a> {
         let notify = self.0.lock().expect("holders do not panic").entry(name.into()).or_default().clone();
         Subscription { channels: self, name, notify }
+    }
+
+    /// One worker is enough for one task, however many are idle.
+    pub(crate) fn wake_one(&self, name: &str) {
+        self.with(name, Notify::notify_one);
+    }
+
+    pub(super) fn wake_all(&self, name: &str) {
+        self.with(name, Notify::notify_waiters);
     }
 
     fn with(&self, name: &str, wake: fn(&Notify)) {

@@ -31,6 +31,7 @@ const MAX_PROPOSALS_PER_ROLLOUT: f64 = 0.09;
 const MAX_PROPOSALS: usize = 128;
 const MIN_REFIT_INTERVAL: usize = 8;
 const MAX_SCHEDULED_REFITS: usize = 100;
+const SETTLING_REFITS: usize = 16;
 /// The last share of the budget, which takes no new candidates and settles the verdict.
 const ENDGAME: f64 = 0.1;
 /// A leader is clearly better than the last milestone at this many standard errors.
@@ -49,6 +50,10 @@ const LEADER_RATIO: usize = 2;
 const VERDICT_Z: f64 = 1.5;
 /// Below this margin over the seed, the endgame is spent on the seed and the leader.
 const SETTLED_Z: f64 = 2.0;
+/// The rollouts after which a candidate is judged by its own scores, and not by its ancestors'.
+const RUNS_TO_STAND_ALONE: usize = 16;
+/// Half as long again, as a logarithm.
+const COSTLY_GROWTH: f64 = 0.4;
 /// The quality that a prompt must add to be worth e times the length.
 const LENGTH_COST: f64 = 0.02;
 
@@ -73,6 +78,8 @@ pub enum Source {
 
 pub struct Settings {
     pub rows: usize,
+    /// For each row, whether a critic may see it. The others keep their failures, on which a gain can show.
+    pub may_show: Vec<bool>,
     /// The most rollouts to start.
     pub budget: usize,
     /// The kinds of proposal on offer. `Proposal::kind` indexes this.
@@ -146,6 +153,8 @@ pub struct Policy {
     candidates: Vec<Candidate>,
     leader: usize,
     row_worth: Vec<f64>,
+    /// How often each row has given no score.
+    unscored: Vec<f64>,
     rollouts: VecDeque<Rollout>,
     /// Proposals in flight with the times at which they are due, soonest first.
     proposals: VecDeque<(usize, Proposal)>,
@@ -181,6 +190,7 @@ impl Policy {
             candidates: vec![seed],
             leader: SEED,
             row_worth: Vec::new(),
+            unscored: vec![0.0; rows],
             rollouts: VecDeque::new(),
             proposals: VecDeque::new(),
             clock: 0,
@@ -243,6 +253,9 @@ impl Policy {
         if let Some(score) = score.filter(|score| score.is_finite()) {
             self.posterior.observe(candidate, row, score);
             self.best_score = self.best_score.max(score);
+        } else {
+            self.unscored[row] += 1.0;
+            self.row_worth[row] = self.worth_of(row);
         }
         self.scores_since_refit += 1;
         if self.scores_since_refit >= MIN_REFIT_INTERVAL.max(self.spent / MAX_SCHEDULED_REFITS) {
@@ -285,9 +298,22 @@ impl Policy {
     /// The best candidate that credibly beats the seed, or else the seed.
     pub fn verdict(&self) -> usize {
         let mut sceptic = self.posterior.clone();
-        sceptic.refit(&vec![0.0; self.settings.kinds.len()]);
-        let credible = |&id: &usize| sceptic.advantage(id, SEED).bound(-VERDICT_Z) > 0.0;
+        // Each refit is one step towards the best fit, and a short search has taken few.
+        for _ in 0..SETTLING_REFITS.div_ceil(self.candidates.len()) {
+            sceptic.refit(&vec![0.0; self.settings.kinds.len()]);
+        }
+        let credible =
+            |&id: &usize| sceptic.advantage(id, SEED).bound(-VERDICT_Z) > 0.0 && self.earns_its_length(id);
         best_by((0..self.candidates.len()).filter(credible), |id| self.merit_by(&sceptic, id)).unwrap_or(SEED)
+    }
+
+    /// Examples that add much to every call must prove themselves, or they would ride along with later gains.
+    fn earns_its_length(&self, id: usize) -> bool {
+        self.candidates[id].origin.as_ref().is_none_or(|origin| {
+            self.settings.kinds[origin.kind] != Source::Examples
+                || self.candidates[id].growth - self.candidates[origin.parent].growth < COSTLY_GROWTH
+                || self.posterior.advantage(id, origin.parent).bound(-MILESTONE_Z) > 0.0
+        })
     }
 
     fn merit(&self, id: usize) -> f64 {
@@ -315,11 +341,17 @@ impl Policy {
     fn worth_of(&self, row: usize) -> f64 {
         let scores = self.posterior.observations(row);
         let failures = scores.iter().filter(|seen| self.is_failure(seen.score)).count() as f64;
-        self.posterior.disagreement(row) + (failures + 0.5 + FRESH_ROW_WEIGHT) / (scores.len() + 1) as f64
+        let worth = self.posterior.disagreement(row)
+            + (failures + 0.5 + FRESH_ROW_WEIGHT) / (scores.len() + 1) as f64;
+        worth / (1.0 + self.unscored[row])
     }
 
     fn is_failure(&self, score: f64) -> bool {
-        self.posterior.is_poor(score) && !(score == FULL_MARKS && self.best_score == FULL_MARKS)
+        self.posterior.is_poor(score) && !self.is_full(score)
+    }
+
+    fn is_full(&self, score: f64) -> bool {
+        [score, self.best_score].iter().all(|score| (score - FULL_MARKS).abs() < 1e-9)
     }
 
     fn choose_runner(&self) -> Option<usize> {
@@ -343,16 +375,27 @@ impl Policy {
         // A rival that has run on every row is still settled by running the leader.
         let is_open = |id: &usize| *id != self.leader && (can_run(id) || can_run(&self.leader));
         let challengers = (0..self.candidates.len()).filter(is_open);
-        let challenger = best_by(challengers, promise).filter(|&id| promise(id) > 0.0)?;
+        let Some(challenger) = best_by(challengers, promise).filter(|&id| promise(id) > 0.0) else {
+            // A leader with no rival still needs failures of its own to propose from.
+            return Some(self.leader)
+                .filter(|&leader| runs(leader) < 2 * RUNS_TO_STAND_ALONE)
+                .filter(can_run);
+        };
         let leader_is_behind =
             runs(self.leader) < LEADER_RATIO * (runs(challenger) + 1) || !can_run(&challenger);
         Some(if leader_is_behind && can_run(&self.leader) { self.leader } else { challenger })
     }
 
     fn start_rollout(&mut self, id: usize) -> Step {
+        // The warm-up is there to find failures to show.
+        let show_weight = if self.spent < self.warm_up() { 1.0 } else { 0.0 };
         let candidate = &mut self.candidates[id];
         let free = (0..self.settings.rows).filter(|&row| candidate.rows[row] == RowUse::Free);
-        let worth = |row: usize| self.row_worth[row] + FOCUS_WEIGHT * candidate.focus[row];
+        let worth = |row: usize| {
+            self.row_worth[row]
+                + FOCUS_WEIGHT * candidate.focus[row]
+                + show_weight * f64::from(self.settings.may_show[row])
+        };
         let row = best_by(free, |row| worth(row) + ROW_JITTER * self.rng.random::<f64>())
             .expect("a runner has a free row");
         candidate.rows[row] = RowUse::Run;

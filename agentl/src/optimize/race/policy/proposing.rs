@@ -5,11 +5,13 @@ use std::iter::once;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use super::{EMPTY_PENALTY, ENDGAME, Policy, Proposal, Rollout, RowUse, Source, best_by};
+use super::{
+    EMPTY_PENALTY, ENDGAME, Policy, Proposal, RUNS_TO_STAND_ALONE, Rollout, RowUse, Source, best_by,
+};
+use crate::evaluate::statistics::mean;
 
 /// Empty proposals in a row after which a kind rests until there is a clearly better leader.
 const LONGEST_EMPTY_STREAK: usize = 4;
-const RUNS_TO_CLEAR: usize = 16;
 const PATTERNS_SHOWN: usize = 3;
 const CASES_PER_PATTERN: usize = 10;
 /// A failure joins a pattern if its likeness to the anchor is over this share of the nearest's.
@@ -41,7 +43,8 @@ impl Policy {
         let kind = best_by((0..on_offer.len()).rev().filter(is_open), |kind| self.payoff(kind))?;
         self.count_attempt(kind);
         let awaited = |id| self.proposals.iter().filter(|(_, other)| other.parent == id).count() as f64;
-        let parent = best_by(0..self.candidates.len(), |id| self.merit(id) - CROWDING_COST * awaited(id))?;
+        let parents = (0..self.candidates.len()).filter(|&id| self.earns_its_length(id));
+        let parent = best_by(parents, |id| self.merit(id) - CROWDING_COST * awaited(id))?;
         if self.is_flawless(parent) {
             return None;
         }
@@ -74,12 +77,19 @@ impl Policy {
         (credit + gains.sum::<f64>()) / (self.attempts[kind] + 1) as f64
     }
 
-    /// Whether a candidate has no known failure. Once it has run enough, those of its ancestors no longer count.
+    /// Whether every score that speaks for a candidate is full. Once it has run enough, its ancestors' do not.
     fn is_flawless(&self, id: usize) -> bool {
-        let record = self.record(id);
-        let own = record.iter().filter(|(rollout, _)| rollout.candidate == id).count();
-        let counts = |rollout: &Rollout| rollout.candidate == id || own < RUNS_TO_CLEAR;
-        !record.iter().any(|(rollout, score)| counts(rollout) && self.is_failure(*score))
+        self.standing_scores(id, &self.record(id)).into_iter().all(|score| self.is_full(score))
+    }
+
+    fn standing_scores(&self, id: usize, record: &[(Rollout, f64)]) -> Vec<f64> {
+        let stands_alone =
+            record.iter().filter(|(rollout, _)| rollout.candidate == id).count() >= RUNS_TO_STAND_ALONE;
+        record
+            .iter()
+            .filter(|(rollout, _)| rollout.candidate == id || !stands_alone)
+            .map(|&(_, score)| score)
+            .collect()
     }
 
     fn parent_of(&self, id: usize) -> Option<usize> {
@@ -115,18 +125,23 @@ impl Policy {
         (0..self.settings.rows).filter_map(result_on).collect()
     }
 
-    /// Each failure, with the number of rows like it that are expected to fail, run or not.
+    /// Each failure that may be shown, with the number of rows like it that are expected to fail, run or not.
     fn failures_with_stakes(&self, parent: usize) -> Vec<(Rollout, f64)> {
         let record = self.record(parent);
-        let failures =
-            record.iter().filter(|(_, score)| self.is_failure(*score)).map(|(rollout, _)| *rollout);
+        // Against the parent's own level, so that one which beats every earlier candidate still has rows to mend.
+        let usual = mean(self.standing_scores(parent, &record)).unwrap_or(0.0);
+        let is_failure = |score: f64| score <= usual + 1e-9 * usual.abs() && !self.is_full(score);
+        let failures = record.iter().filter(|(_, score)| is_failure(*score)).map(|(rollout, _)| *rollout);
         let weight =
             |row| if self.candidates[parent].rows[row] == RowUse::Seen { SEEN_FAILURE_WEIGHT } else { 1.0 };
         let all = self.likeness.to((0..self.settings.rows).map(|row| (row, 1.0)));
         let run = self.likeness.to(record.iter().map(|(rollout, _)| (rollout.row, 1.0)));
         let failed = self.likeness.to(failures.clone().map(|failure| (failure.row, weight(failure.row))));
         let stake = |row| all.of(row) * failed.of(row) / (run.of(row) + PRIOR_PASSES);
-        failures.map(|failure| (failure, stake(failure.row))).collect()
+        failures
+            .filter(|failure| self.settings.may_show[failure.row])
+            .map(|failure| (failure, stake(failure.row)))
+            .collect()
     }
 
     /// A few large patterns of failure, each as a run of similar cases: a critic writes a better
@@ -157,10 +172,10 @@ impl Policy {
         shown
     }
 
-    /// Admits rows to one proposal. It uses at most a quarter of the rows and a lineage at most
-    /// half, so that some are always left to score on.
+    /// Admits rows to one proposal. It uses at most a quarter of those that may be shown, so that descendants
+    /// can still fail on others, and a lineage at most half of all, so that some are left to score on.
     fn showing_limit(&self, parent: usize) -> impl FnMut(&Rollout) -> bool {
-        let mut room = self.settings.rows.div_ceil(4);
+        let mut room = self.settings.may_show.iter().filter(|&&may_show| may_show).count().div_ceil(4);
         let mut room_for_new = (self.settings.rows / 2).saturating_sub(self.rows_seen(parent).count());
         move |shown| {
             let new = usize::from(self.candidates[parent].rows[shown.row] != RowUse::Seen);
