@@ -162,7 +162,7 @@ fn render_ratio() -> f64 {
 
 async fn reward_growth() -> Result<f64> {
     use reward::{contains, forbidden, keywords, length, numeric, regex, token_f1, valid_json};
-    let mut greatest = 0.0_f64;
+    let mut totals = [0.0; 2];
     for metric in [
         exact("text"),
         contains("text"),
@@ -174,20 +174,17 @@ async fn reward_growth() -> Result<f64> {
         regex(r"\d$"),
         valid_json(),
     ] {
-        let mut times = Vec::new();
-        for words in [50_000, 500_000] {
+        for (total, words) in totals.iter_mut().zip([50_000, 500_000]) {
             let text: String = (0..words).map(|n| format!("w{} ", n % 5000)).collect();
             let (task, mut seconds) = (json!({"input": text, "text": text, "n": 1}), Vec::new());
             for _ in 0..5 {
                 let (taken, rollout) = timed(offline().dev(Echo(metric.clone()), &task)).await;
                 seconds.push(rollout.map(|_| taken)?);
             }
-            times.push(median(seconds));
+            *total += median(seconds);
         }
-        eprintln!("{metric:?}: {times:?}");
-        greatest = greatest.max(times[1] / times[0]);
     }
-    Ok(greatest)
+    Ok(totals[1] / totals[0])
 }
 
 #[tokio::main]

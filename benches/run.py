@@ -111,7 +111,7 @@ def overhead() -> None:
         share = (25_600 / 256 * 0.05) / run(DRIVER, "evaluate", url, 25_600, 256).figure
         print(f"256 slots of 50 ms calls: {share:.0%} of the possible rate")
     print(f"rendering a prompt: {run(DRIVER, 'render').figure:.1f} times format!")
-    print(f"rewards on ten times the text: at most {run(DRIVER, 'rewards').figure:.1f} times the time")
+    print(f"nine rewards on ten times the text: {run(DRIVER, 'rewards').figure:.1f} times the time")
 
 
 def page_load(page: Path) -> float:

@@ -10,7 +10,7 @@ use crate::resource::slot::{Slot, SlotKind};
 
 /// A tool's description is in every request of its agent, but is less often at fault than the agent's prompt.
 const TOOL_SUSPICION: f64 = 0.6;
-/// An ancestor's failure says little about a prompt that has been revised since.
+/// An ancestor's failure says little about an agent that has been revised since.
 const OUTDATED_WEIGHT: f64 = 0.1;
 /// How many of a candidate's rollouts are looked at.
 const SAMPLE: usize = 200;
@@ -40,13 +40,23 @@ impl Blame {
             return Ok(Some(Suspect { slot: slot.clone(), failures: failures.to_vec() }));
         }
         let mut implicated = BTreeMap::<String, Vec<_>>::new();
+        let mut evidence = BTreeMap::<String, f64>::new();
         for &(candidate, row) in failures {
             let Some(outline) = search.engine.outline(candidate, row)? else { continue };
             let blamed: Vec<_> = outline.rewards.iter().filter_map(|reward| reward.blame.as_ref()).collect();
             let is_blamed = |reader: &String| blamed.contains(&reader);
             let nobody_blamed = !outline.readers.values().any(is_blamed);
-            for (name, _) in outline.readers.iter().filter(|(_, reader)| nobody_blamed || is_blamed(reader)) {
+            let revised: Vec<_> = slots
+                .iter()
+                .filter(|slot| search.template(candidate, slot).text != search.template(parent, slot).text)
+                .filter_map(|slot| outline.readers.get(slot.name()))
+                .collect();
+            for (name, reader) in
+                outline.readers.iter().filter(|(_, reader)| nobody_blamed || is_blamed(reader))
+            {
                 implicated.entry(name.clone()).or_default().push((candidate, row));
+                *evidence.entry(name.clone()).or_default() +=
+                    if revised.contains(&reader) { OUTDATED_WEIGHT } else { 1.0 };
             }
         }
         let (mut reads, mut rollouts) = (BTreeMap::<String, f64>::new(), 0.0);
@@ -67,12 +77,7 @@ impl Blame {
         // Ochiai's coefficient, from fault localisation: high for a slot that failures read and successes do not.
         let key = |slot: &Slot| (slot.name.clone(), search.template(parent, slot).text.clone());
         let suspicion = |slot: &Arc<Slot>| {
-            let is_current =
-                |candidate| search.template(candidate, slot).text == search.template(parent, slot).text;
-            let weight = |&(candidate, _): &(Candidate, Row)| {
-                if is_current(candidate) { 1.0 } else { OUTDATED_WEIGHT }
-            };
-            let failing: f64 = implicated.get(slot.name())?.iter().map(weight).sum();
+            let failing = evidence.get(slot.name())?;
             let traffic = (reads.get(slot.name()).unwrap_or(&1.0) / rollouts).sqrt();
             let prior = if slot.kind == SlotKind::Tool { TOOL_SUSPICION } else { 1.0 };
             let tries = *self.tries.get(&key(slot)).unwrap_or(&0) as f64;
