@@ -48,8 +48,8 @@ impl Said {
 
 /// Runs a command with tracing exported if that is asked for, prints its result and gives its exit code.
 async fn conclude(command: impl Future<Output = Result<Said>>, as_json: bool) -> ExitCode {
-    let traced = async {
-        #[cfg(feature = "otlp")]
+    #[cfg(feature = "otlp")]
+    let command = async {
         let _telemetry = match tracing::dispatcher::has_been_set() {
             true => None,
             false => Some(crate::Telemetry::from_env()?),
@@ -57,7 +57,7 @@ async fn conclude(command: impl Future<Output = Result<Said>>, as_json: bool) ->
         command.await
     };
     let print = |text: &str| _ = writeln!(std::io::stdout(), "{text}");
-    match traced.await {
+    match command.await {
         Ok(Said { text, json, passed }) => {
             match as_json {
                 true if !json.is_null() => print(&json.to_string()),
