@@ -19,6 +19,7 @@ use crate::llm::endpoint::{http_client, shown};
 use crate::llm::variable;
 use crate::resource::Resources;
 use crate::rollout::Rollout;
+use crate::store::queue::resources_id;
 use crate::store::to_json;
 use crate::text::clip;
 
@@ -145,6 +146,7 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T> {
+        let body = if method == Method::POST { to_json(body) } else { String::new() };
         let (status, reply) = self.exchange(method, path, body).await?;
         if !status.is_success() {
             return Err(self.refusal(status, &reply));
@@ -166,10 +168,9 @@ impl Client {
         &self,
         method: Method,
         path: &str,
-        body: &impl Serialize,
+        body: String,
     ) -> Result<(StatusCode, Vec<u8>)> {
-        let (body, mut first_failure) =
-            (if method == Method::POST { to_json(body) } else { String::new() }, None);
+        let mut first_failure = None;
         loop {
             let problem = match self.send(method.clone(), path, body.clone()).await {
                 Ok((status, reply)) if status.is_server_error() => self.refusal(status, &reply).to_string(),
@@ -217,10 +218,6 @@ impl std::fmt::Debug for Client {
             Transport::Http { url, .. } => write!(f, "the server at {}", shown(url)),
         }
     }
-}
-
-pub(crate) fn resources_id(resources: &Resources) -> String {
-    format!("res-{}", resources.version())
 }
 
 pub(crate) fn new_rollout_id() -> String {

@@ -115,7 +115,7 @@ impl Drop for Queued {
     fn drop(&mut self) {
         let (client, path) = (self.client.clone(), format!("/tasks/{}", escaped(&self.id)));
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { client.exchange(Method::DELETE, &path, &()).await });
+            runtime.spawn(async move { client.exchange(Method::DELETE, &path, String::new()).await });
         }
     }
 }

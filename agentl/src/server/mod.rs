@@ -15,12 +15,12 @@ use tokio::net::TcpSocket;
 use tokio::sync::watch;
 
 use crate::error::{Error, Result};
-use crate::executor::client::{Client, resources_id};
+use crate::executor::client::Client;
 use crate::executor::protocol::{Bundle, Report};
 use crate::llm::{proxy, variable};
 use crate::resource::Resources;
 use crate::spawned::Spawned;
-use crate::store::queue::{Queue, is_postgres};
+use crate::store::queue::{Queue, is_postgres, resources_id};
 use crate::store::{Store, to_json};
 
 /// The most tasks that wait at once.
@@ -152,9 +152,6 @@ impl ServerOptions {
             queued,
             counters: Counters::default(),
         });
-
-        // For tasks that are queued before any resources are published.
-        hub.publish(&Resources::new(), false).await?;
 
         let api = routes::routes(hub.clone());
         let guarded = guard::around(api.clone(), pages::routes(hub.clone()), hub.clone());

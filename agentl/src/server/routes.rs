@@ -10,17 +10,18 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures::future::join_all;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::{Hub, MAX_QUEUED, guard};
 use crate::error::Error;
-use crate::executor::client::{new_rollout_id, resources_id};
+use crate::executor::client::new_rollout_id;
 use crate::executor::protocol::{Bundle, Mode, NewTask, Report, Task, strict_json};
 use crate::llm::proxy;
-use crate::resource::Resources;
 use crate::store::queue::{Channels, StoredTask};
 use crate::store::to_json;
 use crate::template::to_f_string;
@@ -30,6 +31,7 @@ const DEFAULT_CLAIM_WAIT: f64 = 7.0;
 const LONGEST_WAIT: f64 = 60.0;
 /// How often a long poll looks again unprompted, in case a signal from another process was lost.
 const SECOND_LOOK: Duration = Duration::from_secs(5);
+const LARGEST_CLAIM: u32 = 256;
 const LONGEST_NAME: usize = 200;
 
 type Answer<T = Json<Value>> = Result<T, Refusal>;
@@ -53,11 +55,12 @@ pub(super) fn routes(hub: Arc<Hub>) -> Router {
     Router::new()
         .route("/resources", post(update_resources))
         .route("/resources/{id}", get(resources))
-        .route("/tasks", post(queue_task))
+        .route("/tasks", post(queue_task).get(claim_many))
         .route("/tasks/{id}", get(completed).delete(remove))
-        .route("/task", get(claim))
+        .route("/task", get(claim_one))
         .route("/heartbeat", post(heartbeat))
-        .route("/rollout", post(report))
+        .route("/rollout", post(report_one))
+        .route("/rollouts", post(report_many))
         .layer(DefaultBodyLimit::max(proxy::MAX_BODY_SIZE))
         .with_state(hub)
 }
@@ -68,13 +71,16 @@ struct Options {
     /// In seconds.
     wait: Option<f64>,
     latest: Option<bool>,
+    most: Option<u32>,
 }
 
 /// Reads JSON whatever the content type, which `curl -d` gets wrong.
 fn read<T: DeserializeOwned>(body: &[u8]) -> Answer<T> {
-    let mut json = serde_json::Deserializer::from_slice(body);
-    let value = serde_path_to_error::deserialize(&mut json).map_err(|error| invalid(error.to_string()))?;
-    json.end().map(|()| value).map_err(|error| invalid(error.to_string()))
+    serde_json::from_slice(body).map_err(|error| {
+        // Keeping track of the path is slow, so that waits until there is an error to place.
+        let placed = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body));
+        invalid(placed.err().map_or_else(|| error.to_string(), |placed| placed.to_string()))
+    })
 }
 
 fn invalid(problem: String) -> Refusal {
@@ -132,37 +138,42 @@ async fn queue_task(State(hub): Shared, body: Bytes) -> Answer {
     }
     let (id, agent) = (task.rollout_id.take().unwrap_or_else(new_rollout_id), task.agent.take());
     let wanted = task.resources_id.as_deref().map(checked).transpose()?;
-    let pinned = match (hub.queue.resources(wanted).await?, wanted) {
-        (Some(stored), _) => stored.id,
-        (None, Some(wanted)) => return Err(unknown("version of the resources named", wanted)),
-        (None, None) => resources_id(&Resources::new()),
-    };
     let agent = checked(agent.as_ref().unwrap_or(&hub.options.default_agent))?;
-    let is_new = hub.queue.enqueue(checked(&id)?, agent, &to_json(&task), &pinned).await?;
-    hub.queued.fetch_add(is_new.into(), Relaxed);
+    if hub.queue.enqueue(checked(&id)?, agent, &to_json(&task), wanted).await? {
+        hub.queued.fetch_add(1, Relaxed);
+    } else if let Some(wanted) = wanted
+        && hub.queue.resources(Some(wanted)).await?.is_none()
+    {
+        return Err(unknown("version of the resources named", wanted));
+    }
     Ok(Json(json!({"rollout_id": id})))
 }
 
-async fn claim(State(hub): Shared, Query(options): Query<Options>, headers: HeaderMap) -> Answer {
+async fn claim_one(hub: Shared, Query(options): Query<Options>, headers: HeaderMap) -> Answer {
+    let task = claim_many(hub, Query(Options { most: None, ..options }), headers).await?.pop();
+    Ok(Json(json!({"is_available": task.is_some(), "task": task})))
+}
+
+async fn claim_many(State(hub): Shared, Query(options): Query<Options>, headers: HeaderMap) -> Answer<Json<Vec<Task>>> {
     let lease = if options.agent.is_some() { hub.options.lease } else { hub.options.long_lease };
     let (agent, queue) = (checked(options.agent.as_ref().unwrap_or(&hub.options.default_agent))?, &hub.queue);
-    let wait = options.wait.unwrap_or(DEFAULT_CLAIM_WAIT);
-    let claimed = long_poll(&hub, &queue.signals.agents, agent, wait, || async {
-        Ok(queue.claim(agent, lease).await?)
-    })
-    .await?;
-    let Some(mut task) = claimed.map(task).transpose()? else {
-        return Ok(Json(json!({"is_available": false, "task": null})));
-    };
-    hub.counters.claims.fetch_add(1, Relaxed);
-    // More may be waiting whose signals came while nobody listened.
-    queue.signals.agents.wake_one(agent);
-    task.lease = lease.as_secs_f64();
-    if let Some(ticket) = task.orders().proxy {
-        let origin = format!("http://{}", guard::text(&headers, header::HOST));
-        task.metadata.insert("openai_base_url".into(), proxy::base_url(&origin, &ticket).into());
+    let (wait, most) = (options.wait.unwrap_or(DEFAULT_CLAIM_WAIT), options.most.unwrap_or(1).clamp(1, LARGEST_CLAIM));
+    let look = || async { Ok(Some(queue.claim(agent, lease, most).await?).filter(|tasks| !tasks.is_empty())) };
+    let claimed = long_poll(&hub, &queue.signals.agents, agent, wait, look).await?.unwrap_or_default();
+    hub.counters.claims.fetch_add(claimed.len() as u64, Relaxed);
+    if claimed.len() == most as usize {
+        // More may be waiting whose signals came while nobody listened.
+        queue.signals.agents.wake_one(agent);
     }
-    Ok(Json(json!({"is_available": true, "task": task})))
+    let leased = |stored| {
+        let mut task = Task { lease: lease.as_secs_f64(), ..task(stored)? };
+        if let Some(ticket) = task.orders().proxy {
+            let origin = format!("http://{}", guard::text(&headers, header::HOST));
+            task.metadata.insert("openai_base_url".into(), proxy::base_url(&origin, &ticket).into());
+        }
+        Ok(task)
+    };
+    claimed.into_iter().map(leased).collect::<Answer<_>>().map(Json)
 }
 
 async fn heartbeat(State(hub): Shared, body: Bytes) -> Answer {
@@ -174,22 +185,35 @@ async fn heartbeat(State(hub): Shared, body: Bytes) -> Answer {
     }
 }
 
-async fn report(State(hub): Shared, body: Bytes) -> Answer {
-    let body = String::from_utf8_lossy(&body);
-    let body = strict_json(&body);
-    let report: Report = read(body.as_bytes())?;
-    let id = checked(&report.rollout_id)?;
-    let ok = |message: &str| Ok(Json(json!({"status": "ok", "message": message, "data": null})));
-    if hub.queue.complete(id, report.attempt, &body).await? {
+async fn report_one(State(hub): Shared, body: Bytes) -> Answer {
+    let message = report(&hub, &strict_json(&String::from_utf8_lossy(&body))).await?;
+    Ok(Json(json!({"status": "ok", "message": message, "data": null})))
+}
+
+/// A report that is late or unwanted does not fail the others, so each has a message of its own.
+async fn report_many(State(hub): Shared, body: Bytes) -> Answer<Json<Vec<String>>> {
+    let reports: Vec<Box<RawValue>> = read(strict_json(&String::from_utf8_lossy(&body)).as_bytes())?;
+    let answers = join_all(reports.iter().map(|json| report(&hub, json.get()))).await;
+    let message = |answer: Answer<&str>| match answer {
+        Err(Refusal(StatusCode::CONFLICT | StatusCode::NOT_FOUND, cause)) => Ok(format!("ignored: {cause}")),
+        other => other.map(String::from),
+    };
+    answers.into_iter().map(message).collect::<Answer<_>>().map(Json)
+}
+
+async fn report(hub: &Hub, json: &str) -> Answer<&'static str> {
+    let Report { rollout_id, attempt, .. } = read(json.as_bytes())?;
+    let id = checked(&rollout_id)?;
+    if hub.queue.complete(id, attempt, json).await? {
         hub.counters.results.fetch_add(1, Relaxed);
-        return ok("stored");
+        return Ok("stored");
     }
     hub.counters.ignored_results.fetch_add(1, Relaxed);
     match hub.queue.task(id).await?.ok_or_else(|| unknown("task", id))? {
         task if task.result.is_empty() => {
             Err(Refusal(StatusCode::CONFLICT, "this attempt does not hold the task".into()))
         }
-        _ => ok("ignored: the task already has a result"),
+        _ => Ok("ignored: the task already has a result"),
     }
 }
 

@@ -1,5 +1,7 @@
 //! The run store: an SQLite file that keeps every candidate, rollout and paid call.
 
+#[cfg(feature = "server")]
+pub(crate) mod batch;
 pub(crate) mod log;
 #[cfg(feature = "server")]
 pub(crate) mod queue;

@@ -12,7 +12,6 @@ use crate::executor::foreign::Foreign;
 use crate::executor::remote::{Remote, Workers};
 use crate::executor::worker::Worker;
 use crate::resource::Resources;
-use crate::spawned::Spawned;
 
 const MOST_WORKERS: usize = 10_000;
 
@@ -27,13 +26,7 @@ impl Trainer {
         if !(1..=MOST_WORKERS).contains(&n_workers) {
             return Err(Error::Setup(format!("the number of workers must be from 1 to {MOST_WORKERS}")));
         }
-        let executor = self.in_process(agent)?;
-        let worker = |_| {
-            Spawned::new(
-                Worker { client: server.clone(), executor: executor.clone(), timeout: self.timeout }.work(),
-            )
-        };
-        futures::future::select_all((0..n_workers).map(worker)).await.0.map(drop)
+        Worker::new(server.clone(), self.in_process(agent)?, self.timeout).work(n_workers).await.map(drop)
     }
 
     /// Trains the prompts in `seeds` for the agent `name`, whose [`workers`](Self::workers) are in another language.

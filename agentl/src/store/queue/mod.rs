@@ -3,49 +3,47 @@
 #[cfg(feature = "postgres")]
 mod postgres;
 mod signals;
+mod sql;
 mod sqlite;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use serde_json::Value;
-
 pub(crate) use self::signals::{Channels, Signals};
+use self::sql::Param::{self, Number, Text};
+use self::sql::{Columns, Shared, Sql};
 use crate::error::{Error, Result};
+use crate::resource::Resources;
 
 /// How long a result is kept for whoever queued its task.
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
-#[derive(Debug, Clone, Copy)]
-enum Param<'a> {
-    Text(&'a str),
-    Number(i64),
-}
-
-use Param::{Number, Text};
-
-trait Sql: Send + Sync {
-    /// Runs a statement, in which `{now}` is the database's time in milliseconds and `{skip}` passes over locked rows.
-    fn query<'a>(&'a self, sql: &'static str, params: &'a [Param<'a>])
-    -> BoxFuture<'a, Result<Vec<Columns>>>;
-}
-
-/// One row of a result: strings, integers and nulls.
-struct Columns(Vec<Value>);
-
-impl Columns {
-    fn text(&self, index: usize) -> String {
-        self.0[index].as_str().unwrap_or_default().into()
-    }
-
-    fn number(&self, index: usize) -> i64 {
-        self.0[index].as_i64().unwrap_or_default()
-    }
-}
+const ENQUEUE: &str = "
+    INSERT INTO agentl_tasks (id, agent, body, resources_id, created)
+    SELECT item ->> 0, item ->> 1, item ->> 2, pinned.id, {now} FROM {items}, agentl_resources AS pinned
+    WHERE pinned.id = coalesce(item ->> 3, (SELECT id FROM agentl_resources WHERE sequence > 0 ORDER BY sequence DESC, id LIMIT 1), item ->> 4)
+    ON CONFLICT (id) DO NOTHING RETURNING id";
+const HEARTBEAT: &str = "
+    UPDATE agentl_tasks SET state = 'running', deadline = {now} + CAST(item ->> 2 AS BIGINT) FROM {items}
+    WHERE id = item ->> 0 AND attempts = CAST(item ->> 1 AS BIGINT) AND attempts > 0 AND state <> 'done'
+    RETURNING id";
+const COMPLETE: &str = "
+    UPDATE agentl_tasks SET state = 'done', result = item ->> 2, deadline = {now} + CAST(item ->> 3 AS BIGINT) FROM {items}
+    WHERE id = item ->> 0 AND attempts > 0 AND CAST(item ->> 1 AS BIGINT) IN (0, attempts) AND state <> 'done'
+    RETURNING id";
+const LOOK_UP: &str = "
+    SELECT id, body, resources_id, attempts, created, claimed, result FROM {items}, agentl_tasks WHERE id = item ->> 0";
+const REMOVE: &str = "DELETE FROM agentl_tasks WHERE id IN (SELECT item ->> 0 FROM {items})";
 
 pub(crate) struct Queue {
-    sql: Box<dyn Sql>,
+    sql: Arc<dyn Sql>,
+    enqueue: Shared,
+    heartbeat: Shared,
+    complete: Shared,
+    look_up: Shared,
+    remove: Shared,
+    /// The id of the empty resources, for tasks that are queued before any are published.
+    no_resources: String,
     /// Wakes claims by agent's name, and waits for results by task's id.
     pub(crate) signals: Arc<Signals>,
 }
@@ -88,10 +86,10 @@ impl Queue {
     /// `place` is a `postgres://` URL, a folder, or nothing for a queue that ends with this process.
     pub(crate) async fn open(place: Option<&str>) -> Result<Self> {
         let signals = Arc::<Signals>::default();
-        let sql: Box<dyn Sql> = match place {
+        let sql: Arc<dyn Sql> = match place {
             #[cfg(feature = "postgres")]
             Some(url) if is_postgres(url) => {
-                Box::new(postgres::Postgres::connect(url, signals.clone()).await?)
+                Arc::new(postgres::Postgres::connect(url, signals.clone()).await?)
             }
             Some(url) if url.contains("://") => {
                 let fix = if is_postgres(url) {
@@ -101,9 +99,13 @@ impl Queue {
                 };
                 return Err(Error::Setup(format!("a store's URL {fix}")));
             }
-            folder => Box::new(sqlite::open(folder)?),
+            folder => Arc::new(sqlite::open(folder)?),
         };
-        Ok(Self { sql, signals })
+        let [enqueue, heartbeat, complete, look_up, remove] =
+            [ENQUEUE, HEARTBEAT, COMPLETE, LOOK_UP, REMOVE].map(|statement| Shared::new(&sql, statement));
+        let no_resources = resources_id(&Resources::new());
+        let queue = Self { sql, enqueue, heartbeat, complete, look_up, remove, no_resources, signals };
+        queue.put_resources(&queue.no_resources, "{}", false).await.map(|()| queue)
     }
 
     async fn first(&self, sql: &'static str, params: &[Param<'_>]) -> Result<Option<Columns>> {
@@ -140,57 +142,44 @@ impl Queue {
         }))
     }
 
-    /// Queues a task once, however often it is sent. Returns whether it is new.
-    pub(crate) async fn enqueue(
-        &self,
-        id: &str,
-        agent: &str,
-        body: &str,
-        resources_id: &str,
-    ) -> Result<bool> {
-        let sql =
-            "INSERT INTO agentl_tasks (id, agent, body, resources_id, created) VALUES ($1, $2, $3, $4, {now})
-                   ON CONFLICT (id) DO NOTHING RETURNING id";
-        let is_new =
-            self.first(sql, &[Text(id), Text(agent), Text(body), Text(resources_id)]).await?.is_some();
+    /// Queues a task once, however often it is sent, pinned to these resources or else the latest.
+    /// Returns whether it is new and the resources are known.
+    pub(crate) async fn enqueue(&self, id: &str, agent: &str, body: &str, resources_id: Option<&str>) -> Result<bool> {
+        let is_new = self.enqueue.run(id, (id, agent, body, resources_id, &self.no_resources)).await?.is_some();
         self.signals.task_queued(agent);
         Ok(is_new)
     }
 
-    /// Leases the agent's oldest task. Its number of attempts fences off earlier holders.
-    pub(crate) async fn claim(&self, agent: &str, lease: Duration) -> Result<Option<StoredTask>> {
-        let sql = "UPDATE agentl_tasks SET state = 'running', attempts = attempts + 1, claimed = {now}, deadline = {now} + $2
-                   WHERE position = (SELECT position FROM agentl_tasks WHERE agent = $1 AND state = 'queued' ORDER BY position LIMIT 1 {skip})
+    /// Leases the agent's oldest tasks. A task's number of attempts fences off earlier holders.
+    pub(crate) async fn claim(&self, agent: &str, lease: Duration, most: u32) -> Result<Vec<StoredTask>> {
+        let sql = "WITH oldest AS MATERIALIZED (
+                       SELECT position FROM agentl_tasks WHERE agent = $1 AND state = 'queued' ORDER BY position LIMIT $3 {skip})
+                   UPDATE agentl_tasks SET state = 'running', attempts = attempts + 1, claimed = {now}, deadline = {now} + $2
+                   WHERE position IN (SELECT position FROM oldest)
                    RETURNING id, body, resources_id, attempts, created, claimed, result";
-        Ok(self.first(sql, &[Text(agent), milliseconds(lease)]).await?.map(StoredTask::read))
+        let params = [Text(agent), Number(milliseconds(lease)), Number(most.into())];
+        Ok(self.sql.query(sql, &params).await?.into_iter().map(StoredTask::read).collect())
     }
 
     /// Renews a lease, unless a later attempt has the task or it is done.
     pub(crate) async fn heartbeat(&self, id: &str, attempt: i64, lease: Duration) -> Result<bool> {
-        let sql = "UPDATE agentl_tasks SET state = 'running', deadline = {now} + $3
-                   WHERE id = $1 AND attempts = $2 AND attempts > 0 AND state <> 'done' RETURNING id";
-        Ok(self.first(sql, &[Text(id), Number(attempt), milliseconds(lease)]).await?.is_some())
+        Ok(self.heartbeat.run(id, (id, attempt, milliseconds(lease))).await?.is_some())
     }
 
     /// Stores the first result of a claimed task. With an attempt's number, only the latest attempt counts.
     pub(crate) async fn complete(&self, id: &str, attempt: Option<i64>, result: &str) -> Result<bool> {
-        let sql = "UPDATE agentl_tasks SET state = 'done', result = $3, deadline = {now} + $4
-                   WHERE id = $1 AND attempts > 0 AND $2 IN (0, attempts) AND state <> 'done' RETURNING id";
-        let params = [Text(id), Number(attempt.unwrap_or(0)), Text(result), milliseconds(RETENTION)];
-        let is_accepted = self.first(sql, &params).await?.is_some();
+        let item = (id, attempt.unwrap_or(0), result, milliseconds(RETENTION));
+        let is_accepted = self.complete.run(id, item).await?.is_some();
         self.signals.task_done(id);
         Ok(is_accepted)
     }
 
     pub(crate) async fn task(&self, id: &str) -> Result<Option<StoredTask>> {
-        let sql = "SELECT id, body, resources_id, attempts, created, claimed, result FROM agentl_tasks WHERE id = $1";
-        Ok(self.first(sql, &[Text(id)]).await?.map(StoredTask::read))
+        Ok(self.look_up.run(id, [id]).await?.map(StoredTask::read))
     }
 
     pub(crate) async fn remove(&self, id: &str) -> Result<()> {
-        self.first("DELETE FROM agentl_tasks WHERE id = $1", &[Text(id)])
-            .await
-            .map(|_| self.signals.task_done(id))
+        self.remove.run(id, [id]).await.map(|_| self.signals.task_done(id))
     }
 
     /// Queues again the tasks whose leases have ended, or gives them the result `lost` after their last attempt.
@@ -200,7 +189,7 @@ impl Queue {
                    WHERE position IN (SELECT position FROM agentl_tasks WHERE state = 'running' AND deadline < {now} {skip})
                    RETURNING id, agent";
         let expired =
-            self.sql.query(sql, &[Number(max_attempts), Text(lost), milliseconds(RETENTION)]).await?;
+            self.sql.query(sql, &[Number(max_attempts), Text(lost), Number(milliseconds(RETENTION))]).await?;
         for task in &expired {
             self.signals.task_done(&task.text(0));
             self.signals.task_queued(&task.text(1));
@@ -220,11 +209,10 @@ pub(crate) fn is_postgres(place: &str) -> bool {
     place.starts_with("postgres://") || place.starts_with("postgresql://")
 }
 
-fn milliseconds(duration: Duration) -> Param<'static> {
-    Number(duration.as_millis().min(1 << 50) as i64)
+pub(crate) fn resources_id(resources: &Resources) -> String {
+    format!("res-{}", resources.version())
 }
 
-/// The tables, with the given type for a column that numbers itself.
-fn schema(serial: &str) -> String {
-    include_str!("schema.sql").replace("{serial}", serial)
+fn milliseconds(duration: Duration) -> i64 {
+    duration.as_millis().min(1 << 50) as i64
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Pool};
+use deadpool_postgres::{Hook, HookError, Manager, Pool};
 use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -11,13 +11,16 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::signals::News;
-use super::{Columns, Param, Signals, Sql, schema};
+use super::signals::{News, Signals};
+use super::sql::{Columns, Param, Sql, schema};
 use crate::error::{Error, Result, with_causes};
 use crate::spawned::Spawned;
 
 const FORMAT: i64 = 1;
 const CONNECTIONS: usize = 16;
+/// A plan that was made for an empty queue is kept, and would read all of a full one.
+const ALWAYS_USE_INDEXES: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
+                                  SET enable_mergejoin = off; SET jit = off";
 /// `NOTIFY` makes commits take turns, so news is gathered for this long and sent apart from the writes.
 const NEWS_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -34,6 +37,9 @@ impl Postgres {
         let (tls, _) = MakeRustlsConnect::with_native_certs().map_err(no_certificates)?;
         let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
             .max_size(CONNECTIONS)
+            .post_create(Hook::async_fn(|client, _| {
+                Box::pin(async { client.batch_execute(ALWAYS_USE_INDEXES).await.map_err(HookError::Backend) })
+            }))
             .build()
             .map_err(failed)?;
         match prepare(&mut *pool.get().await.map_err(failed)?).await.map_err(failed)? {
@@ -119,7 +125,8 @@ impl Sql for Postgres {
         Box::pin(async move {
             let sql = sql
                 .replace("{now}", "(extract(epoch FROM now()) * 1000)::bigint")
-                .replace("{skip}", "FOR UPDATE SKIP LOCKED");
+                .replace("{skip}", "FOR UPDATE SKIP LOCKED")
+                .replace("{items}", "json_array_elements($1::json) AS items (item)");
             let typed = params.iter().map(|param| -> (Type, &(dyn ToSql + Sync)) {
                 match param {
                     Param::Text(text) => (Type::TEXT, text),

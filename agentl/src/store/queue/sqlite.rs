@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use rusqlite::types::{self, ValueRef};
 use serde_json::Value;
 
-use super::{Columns, Param, Sql, schema};
+use super::sql::{Columns, Param, Sql, schema};
 use crate::error::Result;
 use crate::store::Database;
 
@@ -22,6 +22,7 @@ impl Sql for Database {
         params: &'a [Param<'a>],
     ) -> BoxFuture<'a, Result<Vec<Columns>>> {
         let sql = sql
+            .replace("{items}", "(SELECT value AS item FROM json_each($1)) AS items")
             .replace('$', "?")
             .replace("{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
             .replace("{skip}", "");
