@@ -65,6 +65,7 @@ def ours(task: Task, models: Models, seed: int) -> Result:
 def peer(task: Task, models: Models, seed: int) -> Result:
     """DSPy's random search over examples or, given a critic, its GEPA. Its cache of replies makes it resumable."""
     import dspy
+    from dspy.utils.exceptions import AdapterParseError
 
     def lm(name: str, **options: Any) -> Any:
         return dspy.LM(f"openai/{name}", model_type="chat", api_base=models.url, api_key=models.key, **options)
@@ -84,12 +85,16 @@ def peer(task: Task, models: Models, seed: int) -> Result:
 
         def forward(self, input: str) -> Any:
             rollouts.append(input)
-            return self.predict(input=input)
+            try:
+                return self.predict(input=input)
+            except AdapterParseError:
+                return dspy.Prediction(answer="")
 
     dspy.configure_cache(disk_cache_dir="dspy")
     # A small model keeps to JSON better than to the markers of the default adapter.
     adapter = dspy.JSONAdapter()
-    dspy.configure(lm=lm(models.model, temperature=0), adapter=adapter, num_threads=1, max_errors=PEER_ROLLOUTS)
+    # An outage must stop the run, and not count as the peer's wrong answers.
+    dspy.configure(lm=lm(models.model, temperature=0), adapter=adapter, num_threads=1, max_errors=1)
     if models.critic:
         search = dspy.GEPA(metric, max_metric_calls=PEER_ROLLOUTS, reflection_lm=lm(models.critic), seed=seed)
     else:

@@ -18,7 +18,7 @@ WORKLOADS = [
     ("prompts trained", "--prompts", 2, "--budget 500"),
     ("rows to train on", "--rows", 10_000, "--budget 500"),
     ("rollouts of training", "--budget", 500, ""),
-    ("rollouts in flight", "--concurrency", 1000, "--rows 20000"),
+    ("rollouts in flight", "--concurrency", 1000, "--rows 10000"),
 ]
 
 

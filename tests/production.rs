@@ -28,7 +28,9 @@ async fn the_same_function_serves_loaded_embedded_and_reloaded_prompts() {
     let (llm, folder) = (Llm::scripted(|request| request.system().to_owned()), tempfile::tempdir().unwrap());
     assert_eq!(greet("Ada", &llm).await.unwrap(), "Greet Ada.");
 
+    let made_earlier = greeting("Bo");
     agentl::load_str(&file("Hi {name}!")).unwrap();
+    assert_eq!(String::from(made_earlier), "Hi Bo!");
     assert_eq!(greet("Ada", &llm).await.unwrap(), "Hi Ada!Hi Ada!");
     let task = serde_json::json!({"name": "Ada", "answer": "Hi Ada!Hi Ada!"});
     assert_eq!(agentl::Trainer::new(llm).dev(greet::AGENT, task).await.unwrap().final_reward, Some(1.0));

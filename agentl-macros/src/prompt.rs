@@ -66,12 +66,15 @@ impl Attribute for Options {
 
         let examples = self.examples.map_or(quote!([]), |examples| quote!(#examples));
         let definition = companion.definition_of_slot(self.frozen, quote!(prompt(#text, &#examples)));
-        let (slot, count) = (companion.slot(), arguments.len());
-        let fill = arguments
+        let slot = companion.slot();
+        let values = arguments
             .iter()
             .zip(&names)
-            .map(|(argument, name)| quote_spanned!(argument.span()=> .with(#name, #argument)));
-        function.block = syn::parse_quote!({ ::agentl::__private::prompt(#slot, #count) #(#fill)* });
+            .map(|(argument, name)| quote_spanned!(argument.span()=> (#name, &#argument)));
+        function.block = syn::parse_quote!({
+            ::std::thread_local!(static __LAYOUT: ::agentl::__private::LayoutCache = const { ::std::cell::RefCell::new(::core::option::Option::None) });
+            ::agentl::__private::prompt(#slot, &__LAYOUT, &[#(#values),*])
+        });
         Ok(quote!(#function #definition #check))
     }
 

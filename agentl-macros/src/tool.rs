@@ -89,6 +89,11 @@ impl Attribute for Options {
             signature::run_as_agent(&companion.key(), &function.sig, &mut function.block);
         }
         remove_parameter_docs(&mut function);
+        // A trained description may hold an indented line, which rustdoc would run as Rust.
+        for attribute in function.attrs.iter_mut().filter(|attribute| attribute.path().is_ident("doc")) {
+            let doc = &attribute.meta;
+            *attribute = syn::parse_quote!(#[cfg_attr(not(doctest), #doc)]);
+        }
         Ok(quote!(#function #definition #constant))
     }
 

@@ -142,15 +142,15 @@ impl Member {
 )]
 pub trait Data: Sized + Send + Sync + 'static {
     #[doc(hidden)]
-    fn from_row(row: &Value, field: &str) -> Result<Self, String>;
+    fn from_row(row: &Value, field: &str, hidden: decode::Hidden) -> Result<Self, String>;
     #[doc(hidden)]
     fn to_json(&self) -> Result<Value, String>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Data for T {
-    fn from_row(row: &Value, field: &str) -> Result<Self, String> {
-        decode::from_row(row, field)
+    fn from_row(row: &Value, field: &str, hidden: decode::Hidden) -> Result<Self, String> {
+        decode::from_row(row, field, hidden)
     }
 
     fn to_json(&self) -> Result<Value, String> {

@@ -66,6 +66,7 @@ mod error;
 mod evaluate;
 #[cfg(feature = "train")]
 mod executor;
+mod files;
 #[cfg(feature = "train")]
 mod langsmith;
 mod llm;

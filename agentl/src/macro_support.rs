@@ -1,25 +1,16 @@
 //! What the macros' expansions use. None of it is stable.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
 pub use inventory;
 
 pub use crate::agent::Member;
 #[cfg(feature = "server")]
 pub use crate::cli::binary::main;
 use crate::error::BoxError;
-use crate::prompt::Prompt;
+pub use crate::prompt::layout::{LayoutCache, prompt};
 pub use crate::resource::slot::{Declaration, Declared, Domain, Registration, Slot, to_json};
 pub use crate::template::{has_placeholder, unknown_placeholder};
 pub use crate::tool::{Definition, Invocation, Parameter, Signature, ToolError, tool_result};
 pub use crate::tunable::{number_range, tuned};
-
-/// The prompt of a declared slot, with room for its arguments.
-#[inline]
-pub fn prompt(slot: &'static Arc<Slot>, arguments: usize) -> Prompt {
-    Prompt::of(Cow::Borrowed(slot), arguments)
-}
 
 /// A weight, written as any number.
 pub fn weight(number: impl Into<f64>) -> f64 {

@@ -35,7 +35,7 @@ impl Telemetry {
         let base = variable("OTEL_EXPORTER_OTLP_ENDPOINT")?
             .map(|base| format!("{}/v1/traces", base.trim_end_matches('/')));
         let (url, headers, for_langsmith) = match variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")?.or(base) {
-            Some(url) => (url, HashMap::new(), false),
+            Some(url) => (url, headers_from_env()?, false),
             None if is_on("LANGSMITH_TRACING")? == Some(true) => {
                 let (url, key) = environment::langsmith()?;
                 let project =
@@ -74,6 +74,15 @@ impl Telemetry {
         tracing::subscriber::set_global_default(subscriber).map_err(|error| cannot(&error))?;
         Ok(Self(Some(provider)))
     }
+}
+
+/// The exporter looks for them in the environment, but not in `.env`.
+fn headers_from_env() -> Result<HashMap<String, String>> {
+    let list = variable("OTEL_EXPORTER_OTLP_HEADERS")?.unwrap_or_default();
+    let decoded =
+        |text: &str| percent_encoding::percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+    let pairs = list.split(',').filter_map(|pair| pair.split_once('='));
+    Ok(pairs.map(|(name, value)| (decoded(name), decoded(value))).collect())
 }
 
 impl Drop for Telemetry {

@@ -85,20 +85,28 @@ pub(crate) fn render<'v>(mut text: &str, value: impl Fn(&str) -> Option<&'v str>
     out.push_str(text);
 }
 
-/// The same template in the syntax of Python's `str.format`, which doubles every literal brace.
-pub(crate) fn to_f_string(mut text: &str) -> String {
-    let mut out = String::new();
-    let doubled = |piece: &str| {
+/// A template as literal texts, each with the placeholder that follows it. The last has none.
+pub(crate) fn pieces(text: &str) -> impl Iterator<Item = (String, Option<&str>)> {
+    let mut unread = Some(text);
+    std::iter::from_fn(move || {
+        let text = unread?;
+        let name;
+        (name, unread) = next_placeholder(text).unzip();
+        let end =
+            name.zip(unread).map_or(text.len(), |(name, rest)| text.len() - rest.len() - name.len() - 2);
         let mut literal = String::new();
-        render(piece, |_| None, &mut literal);
+        render(&text[..end], |_| None, &mut literal);
+        Some((literal, name))
+    })
+}
+
+/// The same template in the syntax of Python's `str.format`, which doubles every literal brace.
+pub(crate) fn to_f_string(text: &str) -> String {
+    let piece = |(literal, name): (String, Option<&str>)| {
         literal.replace('{', "{{").replace('}', "}}")
+            + &name.map(|name| format!("{{{name}}}")).unwrap_or_default()
     };
-    while let Some((name, rest)) = next_placeholder(text) {
-        out += &doubled(&text[..text.len() - rest.len() - name.len() - 2]);
-        out += &format!("{{{name}}}");
-        text = rest;
-    }
-    out + &doubled(text)
+    pieces(text).map(piece).collect()
 }
 
 /// Whether a template has the placeholder `{name}`.

@@ -2,12 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::Write;
-use std::path::Path;
 
 use serde_json::Value;
-
-use crate::error::{Error, Result};
 
 /// Shortens text to about `max` bytes, keeping both ends, where questions and conclusions are.
 pub(crate) fn clip(text: &str, max: usize) -> Cow<'_, str> {
@@ -38,36 +34,6 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 /// The number of the line that a byte offset falls on.
 pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     1 + text.as_bytes()[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count()
-}
-
-/// Reads a file as UTF-8, or as what its byte-order mark declares.
-pub(crate) fn read_file(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(Error::file(path))?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        let line = line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
-        return Err(Error::data(
-            format!("{}:{line}", path.display()),
-            "not UTF-8 text; save the file as UTF-8",
-        ));
-    }
-    Ok(text.into_owned())
-}
-
-/// Replaces a file in one step, so that a crash or a full disk leaves the old one whole.
-pub(crate) fn write_file(path: &Path, text: &str) -> Result<()> {
-    let write = || {
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-        std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new().make_in(folder, |draft| std::fs::File::create_new(draft))?;
-        if let Ok(old) = target.metadata() {
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        draft.write_all(text.as_bytes())?;
-        draft.persist(target).map(drop).map_err(|failure| failure.error)
-    };
-    write().map_err(Error::file(path))
 }
 
 /// 1234567 as "1,234,567".

@@ -56,7 +56,7 @@ impl<T: Serialize + DeserializeOwned> Tunable<T> {
 /// A tunable's value here and now.
 pub fn tuned<T: DeserializeOwned>(slot: &Arc<Slot>) -> T {
     let value = Scope::current().read(slot, |resource| T::deserialize(resource.as_value()?).ok());
-    value.expect("a value is checked against its type before it is used")
+    value.expect("a tunable's seed must survive being written as JSON, so it cannot be infinite or NaN")
 }
 
 /// A type that a `range` can hold.

@@ -34,9 +34,10 @@ async fn answer(body: String, delay: Duration) -> Json<Value> {
     }
     let says = |text: &str| json!({"role": "assistant", "content": text});
     let message = match (model.as_str(), model.strip_prefix("steps-").and_then(|steps| steps.parse().ok())) {
-        ("critic", _) => {
-            says(&format!("<prompt>Route the ticket by rule {}.</prompt>", REVISIONS.fetch_add(1, Ordering::Relaxed)))
-        }
+        ("critic", _) => says(&format!(
+            "<prompt>Route the ticket by rule {}.</prompt>",
+            REVISIONS.fetch_add(1, Ordering::Relaxed)
+        )),
         ("fallible", _) if hash(&body).is_multiple_of(3) => says("fraud"),
         ("dspy", _) => says("[[ ## answer ## ]]\nbilling\n\n[[ ## completed ## ]]"),
         (_, Some(steps)) if messages.len() / 2 < steps => {
@@ -47,7 +48,9 @@ async fn answer(body: String, delay: Duration) -> Json<Value> {
     };
     let choice = json!({"index": 0, "message": message, "finish_reason": "stop"});
     let usage = json!({"prompt_tokens": 40, "completion_tokens": 1, "total_tokens": 41});
-    Json(json!({"id": "1", "object": "chat.completion", "created": 0, "model": model, "choices": [choice], "usage": usage}))
+    Json(
+        json!({"id": "1", "object": "chat.completion", "created": 0, "model": model, "choices": [choice], "usage": usage}),
+    )
 }
 
 fn hash(text: &str) -> u64 {

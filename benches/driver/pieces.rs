@@ -47,7 +47,9 @@ pub fn render_ratio(value_bytes: usize, loaded: bool) -> Result<f64> {
             "You route {product} tickets to the right queue. Keep your tone {tone}, and reply with the queue's name only."
         )
     };
-    Ok(median((0..15).map(|_| seconds(|product, tone| system(product, tone).into()) / seconds(plain)).collect()))
+    Ok(median(
+        (0..15).map(|_| seconds(|product, tone| system(product, tone).into()) / seconds(plain)).collect(),
+    ))
 }
 
 pub async fn reward_growth() -> Result<f64> {
@@ -76,4 +78,3 @@ pub async fn reward_growth() -> Result<f64> {
     }
     Ok(totals[1] / totals[0])
 }
-

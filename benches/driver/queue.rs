@@ -68,4 +68,3 @@ pub async fn proxy_delay(url: &str) -> Result<f64> {
     }
     Ok(median(added))
 }
-

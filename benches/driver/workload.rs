@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 
 use crate::timed;
 
-const PROMPT: &str = "You route bank tickets to the right queue. Keep your tone calm, and reply with the queue's name only. ";
+const PROMPT: &str =
+    "You route bank tickets to the right queue. Keep your tone calm, and reply with the queue's name only. ";
 
 #[derive(clap::Args)]
 pub struct Workload {
@@ -68,7 +69,8 @@ impl Workload {
     pub async fn seconds(self) -> Result<f64> {
         let model = if self.budget.is_some() { "fallible".into() } else { format!("steps-{}", self.steps) };
         let llm = Llm::at(Endpoint::new(&self.url), &model)?;
-        let mut trainer = Trainer::new(llm.clone()).critic(llm.model("critic")).concurrency(self.concurrency).quiet();
+        let mut trainer =
+            Trainer::new(llm.clone()).critic(llm.model("critic")).concurrency(self.concurrency).quiet();
         let seed: String = PROMPT.chars().cycle().take(self.prompt_bytes).collect();
         let prompts = (0..self.prompts).map(|number| (format!("prompt_{number}"), seed.clone())).collect();
         let agent = Router { prompts, steps: self.steps };
@@ -92,7 +94,10 @@ impl Workload {
             split = Split::new(data, tickets(self.rows..2 * self.rows)?);
         }
         let (seconds, outcome) = timed(trainer.budget(budget).fit(agent, split)).await;
-        ensure!(!self.apo || outcome.as_ref().is_ok_and(|it| it.critic_calls == 16), "the beam was cut short");
+        ensure!(
+            !self.apo || outcome.as_ref().is_ok_and(|it| it.critic_calls == 16),
+            "the beam was cut short"
+        );
         Ok(outcome.map(|_| seconds)?)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use agentl::__private::{Declaration, prompt};
+use agentl::__private::{Declaration, LayoutCache, prompt};
 use agentl::{Candidates, Dataset, Llm, Outcome, Slot, Trainer, lit_agent};
 use proptest::prelude::*;
 
@@ -16,7 +16,8 @@ struct Planted(&'static Arc<Slot>);
 #[lit_agent]
 impl Planted {
     async fn run(&self, _row: u8) -> bool {
-        prompt(self.0, 0).to_string() != "seed"
+        thread_local!(static LAYOUT: LayoutCache = LayoutCache::default());
+        prompt(self.0, &LAYOUT, &[]).to_string() != "seed"
     }
 }
 

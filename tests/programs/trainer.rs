@@ -11,8 +11,9 @@ fn shout_prompt() -> Prompt {
 }
 
 #[reward]
-fn correct(output: &str, expected: &str) -> bool {
-    output == expected
+fn correct(output: &str, expected: &str) -> f64 {
+    let wrong = std::env::var("WRONG").map_or(0.0, |score| score.parse().expect("a number"));
+    if output == expected { 1.0 } else { wrong }
 }
 
 #[lit_agent(expected = String, rewards(correct))]
@@ -28,8 +29,8 @@ async fn main() -> agentl::Result<ExitCode> {
             (0..100).map(|n| json!({"word": format!("word{n}"), "expected": format!("WORD{n}!")})),
         )?,
     };
-    let llm = Llm::from_env()?
-        .unwrap_or_else(|| Llm::scripted(|request| format!("{}!", request.user().to_uppercase())));
+    let Ok(llm) = Llm::from_env() else { return Ok(Trainer::from_env().cli(shout::AGENT, data).await) };
+    let llm = llm.unwrap_or_else(|| Llm::scripted(|request| format!("{}!", request.user().to_uppercase())));
     let trainer = Trainer::new(llm.retry_for(std::time::Duration::ZERO)).critic(llm.model("critic"));
     Ok(trainer.budget(300).cli(shout::AGENT, data).await)
 }

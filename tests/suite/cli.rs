@@ -18,7 +18,12 @@ async fn train_then_eval_dev_and_browse() {
     let ran = place.trainer("train --preset small --seed 5").finish().await;
     assert_says(
         ran.stderr,
-        &["At most 100 rollouts", "roughly", "Improved: 0.000 → 1.000 on 25 held-out rows"],
+        &[
+            "At most 100 rollouts",
+            "roughly",
+            "With 25 test rows",
+            "Improved: 0.000 → 1.000 on 25 held-out rows",
+        ],
     );
     assert_says(ran.stdout, &["report.html", "Saved prompts.toml", "agentl::load"]);
 
@@ -234,6 +239,39 @@ async fn later_runs_destroy_nothing_and_eval_never_scores_search_rows() {
         (&json!("no_gain"), &json!("improved"))
     );
     assert_says(place.read("prompts.toml"), &[GOOD]);
+}
+
+#[tokio::test]
+async fn a_url_in_the_stores_variable_is_neither_shown_nor_made_a_folder() {
+    let (place, variable) =
+        (Workplace::new().await, [("AGENTL_STORE", "postgres://user:hunter2@127.0.0.1:1/db")]);
+    assert!(!place.agentl("list").envs(variable).finish().await.stderr.contains("hunter2"));
+    place.trainer("train --json").envs(variable).json().await;
+    assert!(place.path(".agentl/runs.db").exists() && !place.path("postgres:").exists());
+}
+
+#[tokio::test]
+async fn a_crash_never_beats_a_negative_reward() {
+    let refuses_capitals =
+        |call: &Call| if call.system().contains("CAPITALS") { fails(400, "no") } else { says("no") };
+    let place = Workplace::with(Provider::start(refuses_capitals).await);
+    place.write("prompts.toml", &format!("format = 1\n[prompts.shout_prompt]\ntext = '{GOOD}'"));
+    let ran = place.trainer("eval --min-score -0.1 --json").env("WRONG", "-0.5").finish().await;
+    let result = &lines(&ran.stdout)[0];
+    assert_eq!((ran.code, &result["score"], &result["gain"]), (3, &json!(-0.5), &json!(0.0)));
+}
+
+#[tokio::test]
+async fn only_commands_that_run_the_agent_need_a_model() {
+    let place = Workplace::new().await;
+    place.trainer("train --json").json().await;
+    let without_endpoint = |command| {
+        let mut command = place.trainer(command);
+        command.env_remove("OPENAI_BASE_URL").env_remove("OPENAI_API_KEY");
+        command
+    };
+    assert_eq!(without_endpoint("report --json").json().await["run"], 1);
+    assert_says(without_endpoint("smoke").finish().await.stderr, &["no endpoint is set up"]);
 }
 
 #[tokio::test]

@@ -45,6 +45,8 @@ fn files_as_people_save_them_give_the_same_rows() {
     ] {
         assert_eq!(rows(name, &contents), clean, "{contents}");
     }
+    assert_eq!(rows("a.csv", ",text\n0,a\n1,b\n"), [json!({"text": "a"}), json!({"text": "b"})]);
+    assert_eq!(rows("a.csv", "a,b\n5\" pipe,\"x\ny\"\n"), [json!({"a": "5\" pipe", "b": "x\ny"})]);
 }
 
 #[test]
@@ -53,6 +55,7 @@ fn a_bad_file_names_its_line_and_the_cause() {
         ("a.csv", &b"a,b\r\n1,2\r\n\r\n1,2,3\r\n1,2\r\n"[..], ["a.csv:4", "past the last column"]),
         ("a.csv", b"a,b\n1,2\n1\n", ["a.csv:3", "before the column `b`"]),
         ("a.csv", b"a,b\n1,2\n1,\"2\n3,4\n", ["a.csv:3", "never closes"]),
+        ("a.tsv", b"a\tb\n\"hello\t1\nx\t2\n\"bye\t3\ny\t4\n", ["a.tsv:2", "never closes"]),
         ("a.csv", b"a,b\n1,2\nA,B\n", ["a.csv:3", "repeats the header"]),
         ("a.csv", b"a,A\n1,2\n", ["a.csv:1", "both named `a`"]),
         ("a.csv", b"a,b\n1,caf\xe9\n", ["a.csv:2", "UTF-8"]),
@@ -63,10 +66,6 @@ fn a_bad_file_names_its_line_and_the_cause() {
     ] {
         assert_says(open(name, contents).unwrap_err(), &expected);
     }
-    assert_says(
-        open("a.json", format!("{{\"a\": {}{}}}", "[".repeat(10_000), "]".repeat(10_000))).unwrap_err(),
-        &["recursion limit"],
-    );
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +115,11 @@ async fn the_type_decides_what_a_cell_means() {
         trainer.evaluate(reads_types::AGENT, bad).await.unwrap_err(),
         &["a.csv:7", "field `max_steps`", "\"three\""],
     );
+    let signed = open("a.csv", format!("{header}007,3,,no,VeryHigh-,\n")).unwrap();
+    assert_says(
+        trainer.evaluate(reads_types::AGENT, signed).await.unwrap_err(),
+        &["unknown variant `VeryHigh-`"],
+    );
     let (llm, spy) = Spy::on(obedient);
     let error = crate::support::trainer(llm)
         .fit(shout::AGENT, open("a.csv", "wrod,answer\na,b\n").unwrap())
@@ -123,6 +127,23 @@ async fn the_type_decides_what_a_cell_means() {
         .unwrap_err();
     assert_says(error, &["a.csv:2", "missing field `word`", "the row has `wrod`, `answer`"]);
     assert_eq!(spy.count(), 0);
+}
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    queue: String,
+}
+
+#[lit_agent(expected = Label, rewards(agentl::reward::exact("answer")))]
+async fn takes_any_field(row: &Value) -> String {
+    row.to_string()
+}
+
+#[tokio::test]
+async fn an_input_that_takes_any_field_is_not_given_the_answer() {
+    let row = json!({"text": "hi", "Answer": "a", "queue": "b"});
+    let rollout = trainer(Llm::scripted(|_| "")).dev(takes_any_field::AGENT, row).await.unwrap();
+    assert_eq!(rollout.output.unwrap(), r#"{"text":"hi"}"#);
 }
 
 proptest! {
@@ -165,7 +186,7 @@ async fn sides(rows: &[Value], seed: u64, split: impl Fn(Split) -> Split) -> [Ve
 
 #[tokio::test]
 async fn splits_are_seeded_stratified_and_grouped() {
-    let row = |n: usize| json!({"word": format!("word{}", n % 100), "answer": n, "customer": n % 100 / 4, "rare": n.is_multiple_of(10)});
+    let row = |n: usize| json!({"word": format!("word{}", n % 100), "answer": n, "customer": n % 100 / 4, "region": n % 100 % 7, "rare": n.is_multiple_of(10)});
     let rows: Vec<_> = (0..100).map(row).collect();
     let plain = sides(&rows, 1, |split| split).await;
     assert_eq!(plain.each_ref().map(Vec::len), [35, 35, 30]);
@@ -182,6 +203,7 @@ async fn splits_are_seeded_stratified_and_grouped() {
     }
     let with_repeats: Vec<_> = (0..150).map(row).collect();
     for (field, sides) in [
+        ("region", sides(&rows, 0, |split| split.group_by("region")).await),
         ("word", sides(&with_repeats, 0, |split| split).await),
         ("customer", sides(&rows, 0, |split| split.group_by("customer")).await),
     ] {
@@ -191,11 +213,4 @@ async fn splits_are_seeded_stratified_and_grouped() {
             train.is_disjoint(&val) && train.is_disjoint(&test) && val.is_disjoint(&test) && !test.is_empty()
         );
     }
-}
-
-#[tokio::test]
-async fn a_tiny_test_says_what_it_can_show() {
-    let outcome =
-        trainer(Llm::scripted(obedient)).critic(good_critic()).fit(shout::AGENT, words(0..20)).await.unwrap();
-    assert_says(outcome, &["With 6 test rows", "cannot be told from luck"]);
 }

@@ -3,6 +3,8 @@
 mod cli;
 mod data;
 mod dsl;
+mod few_shot;
+mod limits;
 mod optimizers;
 mod prompt_files;
 mod proposals;
@@ -12,7 +14,11 @@ mod rewards;
 mod runs;
 mod scores;
 mod server;
+mod slots;
+#[cfg(target_os = "linux")]
+mod soak;
 mod support;
 mod swarms;
 mod tools;
+mod verdicts;
 mod workers;

@@ -36,6 +36,7 @@ fn a_file_that_does_not_fit_names_its_line_and_the_cause() {
         ("[prompts.shout]\ntext = 'a'", ["prompts.toml:3", "no prompt, tool or tunable named `shout`"]),
         ("[prompts.twin_prompt]\ntext = 'a'", ["prompts.toml:3", "two different"]),
         ("[prompts.routing]\ntext = 'a'", ["prompts.toml:3", "keep its placeholder `{product}`"]),
+        ("[prompts.routing]\nruntime = true\ntext = 'a'", ["prompts.toml:3", "keep its placeholder"]),
         ("[prompts.shout_prompt]\nseed = '00'\ntext = 'a'", ["prompts.toml:3", "has been edited at"]),
         ("[prompts.shout_prompt]\ntxet = 'a'", ["prompts.toml:4", "unknown field `txet`"]),
         ("[prompts.shout_prompt]\ntext = 'a", ["prompts.toml:4", "string"]),

@@ -5,7 +5,8 @@ use agentl::{Llm, Reply, lit_agent};
 use async_openai::Client;
 use async_openai::config::OpenAIConfig;
 use async_openai::types::chat::CreateChatCompletionRequest;
-use futures::TryStreamExt;
+use axum::response::{IntoResponse, Response};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::support::provider::*;
@@ -102,4 +103,67 @@ async fn it_forwards_whole_requests_to_its_provider_only_and_hides_the_key() {
         404
     );
     assert_eq!(provider.count(), 2);
+}
+
+fn streams(chunks: impl Stream<Item = Value> + Send + 'static) -> Response {
+    let events = chunks.map(|chunk| std::io::Result::Ok(format!(": ping\r\n\r\ndata: {chunk}\r\n\r\n")));
+    ([("content-type", "text/event-stream; charset=utf-8")], axum::body::Body::from_stream(events))
+        .into_response()
+}
+
+fn delta(delta: Value) -> Value {
+    json!({"id": "c", "choices": [{"index": 0, "delta": delta}]})
+}
+
+static FIRST_CHUNK_READ: tokio::sync::Notify = tokio::sync::Notify::const_new();
+
+/// Returns the raw events. It tells the provider when the first has come.
+#[lit_agent(rewards(agentl::reward::regex("DONE")))]
+async fn listener(word: &str, llm: &Llm) -> anyhow::Result<String> {
+    let proxy = llm.proxy().await?;
+    let body = json!({"messages": [{"role": "user", "content": word}], "stream": true});
+    let request = reqwest::Client::new().post(format!("{}/chat/completions", proxy.base_url())).json(&body);
+    let mut response = request.send().await?;
+    let first = String::from_utf8(response.chunk().await?.unwrap().into())?;
+    FIRST_CHUNK_READ.notify_waiters();
+    Ok(first + &response.text().await?)
+}
+
+#[tokio::test]
+async fn a_stream_is_passed_on_as_it_arrives_and_recorded_whole() {
+    let provider = Provider::start(|call| {
+        let tool = |call: Value| delta(json!({"role": "assistant", "tool_calls": [call]}));
+        let rest = [
+            delta(json!({"content": format!("lo {KEY}")})),
+            tool(json!({"index": 0, "id": "a", "function": {"name": "double", "arguments": "{\"n\""}})),
+            tool(json!({"index": 0, "id": "", "function": {"name": "double", "arguments": ":4}"}})),
+            tool(json!({"index": 0, "id": "b", "function": {"name": "halve", "arguments": "{}"}})),
+            json!({"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls"}]}),
+            json!({"choices": null, "usage": {"prompt_tokens": 70, "completion_tokens": 7}}),
+        ];
+        let (first, is_broken) =
+            (delta(json!({"role": "assistant", "content": "Hel"})), call.user() == "broken");
+        let rest = stream::once(FIRST_CHUNK_READ.notified()).flat_map(move |()| stream::iter(rest.clone()));
+        match call.number {
+            0 => streams(stream::iter([json!({"error": {"code": 503, "message": "not yet"}})])),
+            1 => fails(422, "extra field: stream_options"),
+            _ => streams(stream::iter([first]).chain(rest).take(if is_broken { 2 } else { 9 })),
+        }
+    })
+    .await;
+    let trainer = trainer(provider.llm("m"));
+
+    let rollout = trainer.dev(listener::AGENT, json!({"word": "whole"})).await.unwrap();
+    assert_eq!(
+        (rollout.final_reward, rollout.usage.tokens(), provider.count()),
+        (Some(1.0), 77, 3),
+        "{rollout}"
+    );
+    assert_says(&rollout, &["Hello [key]", "double({\"n\":4})", "halve({})"]);
+    let events = rollout.output.unwrap().to_string();
+    assert!(!events.contains(KEY) && events.matches("data: ").count() == 7, "{events}");
+
+    let broken = trainer.dev(listener::AGENT, json!({"word": "broken"})).await.unwrap();
+    assert_eq!((broken.final_reward, provider.count()), (None, 4), "a stream that has begun is not repeated");
+    assert_says(broken, &["the stream ended early"]);
 }

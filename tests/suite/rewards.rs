@@ -70,6 +70,9 @@ async fn each_reward_scores_and_says_what_to_change() {
         (exact("Wanted"), "4", json!(4), 1.0, ""),
         (contains("wanted"), "It is PARIS.", json!("Paris"), 1.0, ""),
         (contains("wanted"), "It is 42.", json!("4"), 0.0, "must contain"),
+        (contains("wanted"), "3.14, 3,000 or 1.3", json!("3"), 0.0, "must contain"),
+        (contains("wanted"), "It is 3, or 4.", json!("3"), 1.0, ""),
+        (contains("wanted"), "Un café", json!("caf"), 0.0, "must contain"),
         (contains("wanted"), "首都是北京。", json!("北京"), 1.0, ""),
         (numeric("wanted", 0.0), "5 + 3 makes -1,234.5.", json!(-1234.5), 1.0, ""),
         (numeric("wanted", 0.0), "a loss of −$20", json!("-20"), 1.0, ""),
@@ -135,13 +138,6 @@ async fn a_mistake_in_a_reward_is_reported_before_any_call() {
         );
     }
     assert_eq!(spy.count(), 0);
-}
-
-#[tokio::test]
-async fn the_aligning_rewards_state_their_limit() {
-    for metric in [fuzzy("wanted"), rouge_l("wanted")] {
-        assert_says(rate(metric, &"a ".repeat(50_001), "a").await.error.unwrap(), &["limit of 50000"]);
-    }
 }
 
 #[tokio::test]

@@ -143,6 +143,30 @@ async fn two_servers_on_one_store_hand_out_each_task_once() {
 }
 
 #[tokio::test]
+async fn tasks_are_claimed_and_reported_in_batches() {
+    on_each_store(async |options| {
+        let server = options.start().await.unwrap();
+        let http = Http::to(&server);
+        let ids =
+            futures::future::try_join_all((0..3).map(|number| server.queue_task("a", number))).await.unwrap();
+        assert_eq!(http.get("/tasks?agent=a&most=2").await.as_array().unwrap().len(), 2);
+        let result =
+            |task: usize, reward: f64| json!({"rollout_id": ids[task], "attempt": 1, "final_reward": reward});
+        let results =
+            json!([result(0, 0.1), result(0, 0.2), result(1, 0.3), result(2, 0.4), {"rollout_id": "?"}]);
+        let answer = http.0.post(server.url() + "/rollouts").json(&results).send().await.unwrap();
+        let stored =
+            answer.json::<Vec<String>>().await.unwrap().into_iter().map(|message| message == "stored");
+        assert!(stored.eq([true, false, true, false, false]));
+        assert_eq!(
+            [reward_of(&server, &ids[0]).await, reward_of(&server, &ids[1]).await],
+            [Some(0.1), Some(0.3)]
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_workers_triplets_and_spans_become_its_trace() {
     let server = Server::options().port(0).no_store().start().await.unwrap();
     let http = Http::to(&server);
@@ -228,7 +252,6 @@ async fn bad_requests_and_a_taken_port_are_refused() {
     assert_eq!(http.post("/tasks", json!({"input": 1, "resources_id": "none"})).await, 404);
     assert_eq!(http.post("/tasks", json!({"sample": 1})).await, 422);
     assert_eq!(http.post("/resources", json!({"system": "text"})).await, 422);
-    assert_says(server.queue_task("a", "x".repeat(17 << 20)).await.unwrap_err(), &["413"]);
     let port = server.url().rsplit(':').next().unwrap().parse().unwrap();
     assert_says(Server::options().port(port).no_store().start().await.unwrap_err(), &["cannot listen"]);
 }

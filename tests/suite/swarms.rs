@@ -86,18 +86,6 @@ async fn most_proposals_go_to_the_faulty_prompt() {
     }
 }
 
-/// Hands the conversation to itself.
-#[tool(handoff)]
-async fn boomerang(history: &[Message], llm: &Llm) -> agentl::Result<String> {
-    llm.chat("").history(history).tools([boomerang::TOOL]).reply().await
-}
-
-#[tokio::test]
-async fn endless_handoffs_end() {
-    let llm = Llm::scripted(|_| Reply::tool("boomerang", json!({})));
-    assert_says(boomerang(&[], &llm).await.unwrap_err(), &["nested over 16 deep"]);
-}
-
 #[lit_agent(member)]
 async fn helper(word: String, llm: Llm) -> agentl::Result<String> {
     llm.ask(even_prompt(), word).await

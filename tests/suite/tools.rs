@@ -130,6 +130,30 @@ async fn a_tools_description_is_trained() {
     );
 }
 
+#[agentl::reward]
+fn both_halves(output: &str) -> f64 {
+    output.len() as f64 / 2.0
+}
+
+#[lit_agent(rewards(both_halves))]
+async fn needs_both(word: &str, llm: &Llm) -> agentl::Result<String> {
+    llm.chat(shout_prompt()).tools([find_flights::TOOL]).send(word).await
+}
+
+#[tokio::test]
+async fn a_tool_gets_its_turn_though_the_prompt_leaps_ahead() {
+    let llm = Llm::scripted(|request| {
+        let mended = [request.system(), &request.tools[0].description].map(|text| text.contains("Mended"));
+        "+".repeat(mended.into_iter().filter(|&is_mended| is_mended).count())
+    });
+    let never_the_same = |request: &agentl::Request| tagged(&format!("Mended {}.", request.user().len()));
+    for (seed, critic) in (0..).zip([Llm::scripted(never_the_same), Llm::scripted(|_| tagged("Mended."))]) {
+        let outcome =
+            trainer(llm.clone()).critic(critic).seed(seed).fit(needs_both::AGENT, three_ways()).await;
+        assert_close(outcome.unwrap().trained, 1.0);
+    }
+}
+
 #[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 struct Choice {
     reason: String,
@@ -153,6 +177,8 @@ async fn a_typed_reply_is_read_and_corrected_once() {
 
     assert_eq!(Llm::scripted(|_| r#"{"value": [1, 2]}"#).ask_as::<Vec<u8>>("", "go").await.unwrap(), [1, 2]);
     assert_says(Llm::scripted(|_| "no").ask_as::<Choice>("", "go").await.unwrap_err(), &["does not fit"]);
+    let cut_off = Llm::scripted(|_| r#"{"others": [{"reason": "a", "cabin": "economy"}, {"rea"#);
+    assert_says(cut_off.ask_as::<Choice>("", "go").await.unwrap_err(), &["no whole JSON object"]);
 }
 
 #[tokio::test]

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::files::write_file;
 use crate::resource::Resources;
 use crate::resource::slot::Slot;
-use crate::text::write_file;
 use crate::trainer::outcome::Outcome;
 
 /// New text for a part of a file.

@@ -62,11 +62,15 @@ pub(super) async fn run(
         None => unseen_rows(&trainer, &*executor, &split, options.seed)?,
     };
     let trainer = trainer.resume(options.resume).without_summary();
-    let seed = trainer.evaluate_on(executor.clone(), data.clone()).await?;
-    let trained = match trained {
+    let mut seed = trainer.evaluate_on(executor.clone(), data.clone()).await?;
+    let mut trained = match trained {
         Some(resources) => Some(trainer.starting_with(resources).evaluate_on(executor, data).await?),
         None => None,
     };
+    if let Some(trained) = &mut trained {
+        trained.share_floor_with(&seed);
+        seed.share_floor_with(trained);
+    }
 
     let mut text = format!("On {}:\nSource: {seed}\n", counted(seed.rows, kind));
     let pairs = trained
@@ -91,8 +95,9 @@ pub(super) async fn run(
     }
     let last = trained.as_ref().unwrap_or(&seed);
     let shortfall = options.min_score.and_then(|least| match last.score >= least {
-        true if 10 * last.unscored > last.rows => {
-            Some("Too many rows are unscored for the minimum to mean anything.".to_owned())
+        // A failure can score 0, which passes a minimum that is no higher.
+        true if 10 * (last.unscored + if least > 0.0 { 0 } else { last.failed }) > last.rows => {
+            Some("Too many rows are unscored or failed for the minimum to mean anything.".to_owned())
         }
         true => None,
         false => Some(format!("The score is below the minimum of {least}.")),

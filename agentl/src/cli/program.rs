@@ -39,7 +39,7 @@ enum Command {
         /// Which row of the data, from 1
         #[arg(long, default_value_t = 1)]
         row: usize,
-        /// A row as JSON, in place of one from the data
+        /// A whole row as JSON, with its label, in place of one from the data
         #[arg(long, conflicts_with = "row")]
         task: Option<String>,
         /// Use these trained prompts
@@ -104,7 +104,7 @@ impl Trainer {
             }
             Command::Smoke => smoke::run(&self, &*self.in_process(agent)?, &data).await,
             Command::Train(options) => {
-                let trainer = options.configure(self);
+                let trainer = options.configure(self)?;
                 #[cfg(feature = "server")]
                 let (trainer, _server) = options.connect(trainer, "default").await?;
                 let (outcome, out) =

@@ -1,5 +1,8 @@
 //! `smoke`: would training work? It finds out for a handful of calls.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use futures::future::try_join_all;
 use serde::Serialize;
 use serde_json::json;
@@ -9,7 +12,7 @@ use crate::dataset::split::Split;
 use crate::error::Result;
 use crate::evaluate::tasks::Tasks;
 use crate::executor::Executor;
-use crate::resource::slot::declared;
+use crate::resource::slot::{Slot, declared};
 use crate::rollout::{Rollout, transcript};
 use crate::text::{clip, counted, listed};
 use crate::trainer::Trainer;
@@ -94,7 +97,13 @@ fn completion(rollouts: &[Rollout]) -> Finding {
 fn rewards(rollouts: &[Rollout]) -> Finding {
     let scores: Vec<_> =
         rollouts.iter().filter_map(|rollout| rollout.final_reward).map(transcript::short).collect();
-    let is_broken = rollouts.iter().flat_map(|rollout| &rollout.rewards).any(|reward| reward.error.is_some());
+    let results = || rollouts.iter().flat_map(|rollout| &rollout.rewards);
+    let is_broken = results().any(|reward| reward.error.is_some());
+    let is_earned =
+        |name: &&str| rollouts.iter().any(|rollout| rollout.reward(name).is_some_and(|score| score != 0.0));
+    let wanted = results().filter(|reward| reward.weight > 0.0 && reward.score.is_some());
+    let never_earned: BTreeSet<_> =
+        wanted.map(|reward| reward.name.as_str()).filter(|name| !is_earned(name)).collect();
     match rollouts.iter().find_map(Rollout::unscored_because) {
         Some(reason) => (
             if is_broken || scores.is_empty() { Level::Failed } else { Level::Warning },
@@ -107,18 +116,25 @@ fn rewards(rollouts: &[Rollout]) -> Finding {
                 scores[0]
             ),
         ),
+        None if !never_earned.is_empty() => (
+            Level::Warning,
+            format!(
+                "No rollout earned anything from {}. Check with `dev` that one can.",
+                listed(never_earned)
+            ),
+        ),
         None => (Level::Ok, format!("Finite and varied: {}.", scores.join(", "))),
     }
 }
 
 fn prompts(rollouts: &[Rollout], named: &[String]) -> Finding {
-    let slots = || rollouts.iter().flat_map(|rollout| rollout.reads.slots());
-    let read: std::collections::BTreeSet<_> =
-        slots().filter(|slot| slot.is_searchable()).map(|slot| slot.name()).collect();
-    let expected =
-        declared().filter(|slot| slot.is_searchable() && (named.is_empty() || named.contains(&slot.name)));
-    let unread: std::collections::BTreeSet<_> =
-        expected.map(|slot| slot.name()).filter(|name| !read.contains(name)).collect();
+    let for_rewards =
+        |name: &String| rollouts.iter().any(|rollout| rollout.reads.by_rewards.contains_key(name));
+    let is_trained = |slot: &&Arc<Slot>| slot.is_trained(named, for_rewards(&slot.name));
+    let slots = rollouts.iter().flat_map(|rollout| rollout.reads.slots());
+    let read: BTreeSet<_> = slots.filter(is_trained).map(|slot| slot.name()).collect();
+    let expected = declared().filter(is_trained);
+    let unread: BTreeSet<_> = expected.map(|slot| slot.name()).filter(|name| !read.contains(name)).collect();
     match (read.is_empty(), unread.is_empty()) {
         (true, _) => (Level::Failed, "No rollout read a trainable prompt, tool or tunable.".into()),
         (false, true) => (Level::Ok, format!("Read {}.", listed(read))),

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 
 use super::Said;
 use crate::error::{Error, Result};
+use crate::llm::Llm;
 use crate::report;
 use crate::store::Store;
 use crate::trainer::Trainer;
@@ -32,6 +33,9 @@ pub(super) struct TrainOptions {
     /// The most rollouts at a time
     #[arg(long, value_name = "ROLLOUTS")]
     concurrency: Option<usize>,
+    /// The model that reads failures and rewrites prompts [default: the agent's]
+    #[arg(long, value_name = "MODEL")]
+    critic: Option<String>,
     /// Seeds the split and the search
     #[arg(long)]
     seed: Option<u64>,
@@ -60,7 +64,9 @@ enum Preset {
 }
 
 impl TrainOptions {
-    pub(super) fn configure(&self, trainer: Trainer) -> Trainer {
+    pub(super) fn configure(&self, trainer: Trainer) -> Result<Trainer> {
+        let critic = self.critic.as_deref().map(Llm::new).transpose()?;
+        let trainer = critic.into_iter().fold(trainer.without_summary(), Trainer::critic);
         let preset = self.preset.map(|preset| match preset {
             Preset::Small => 100,
             Preset::Full => 1_000,
@@ -70,7 +76,7 @@ impl TrainOptions {
         let trainer = self.max_cost.into_iter().fold(trainer, Trainer::max_cost);
         let trainer = self.max_time.into_iter().fold(trainer, Trainer::max_time);
         let trainer = self.concurrency.into_iter().fold(trainer, Trainer::concurrency);
-        self.seed.into_iter().fold(trainer, Trainer::seed)
+        Ok(self.seed.into_iter().fold(trainer, Trainer::seed))
     }
 
     /// Points the trainer at workers if that is asked for. A server that this starts lasts until it is dropped.
@@ -82,6 +88,7 @@ impl TrainOptions {
     ) -> Result<(Trainer, Option<crate::Server>)> {
         let Some(address) = self.serve else {
             let client = self.backend.as_deref().map(crate::Client::new).transpose()?;
+            client.iter().for_each(|client| eprintln!("Waiting for the workers of {client:?}"));
             return Ok((client.iter().fold(trainer, Trainer::workers), None));
         };
         // The run store makes the run durable, and a queue of its own keeps it apart from other runs.
@@ -106,11 +113,11 @@ pub(super) fn finish(trainer: &Trainer, outcome: Outcome, out: &Path, next_step:
         report::write(&store, store.run(outcome.run)?, &path)?;
         text = format!("The report is {}.\n", path.display());
     }
-    if outcome.verdict == Verdict::NoGain {
-        text += &format!(
-            "Nothing was gained, so any trained prompts that {} had are still there.\n",
-            out.display()
-        );
-    }
-    Ok(Said::new(format!("{text}Saved {}. {next_step}", out.display()), outcome))
+    text += &match outcome.verdict {
+        Verdict::NoGain => {
+            format!("Nothing was gained, so any trained prompts that {} had are still there.", out.display())
+        }
+        _ => format!("Saved {}. {next_step}", out.display()),
+    };
+    Ok(Said::new(text, outcome))
 }

@@ -9,9 +9,12 @@ use serde_json::{Error, Map, Value};
 
 use crate::text::{clip, listed};
 
+/// Lists the fields that a type which takes any field must not be given.
+pub type Hidden<'a> = &'a dyn Fn() -> Vec<String>;
+
 /// Reads a struct or a map from the whole row, and any other type from the row's field `name`.
-pub(crate) fn from_row<T: DeserializeOwned>(row: &Value, name: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(Row { row, name }).map_err(|error| explain(&error, row))
+pub(crate) fn from_row<T: DeserializeOwned>(row: &Value, name: &str, hidden: Hidden) -> Result<T, String> {
+    serde_path_to_error::deserialize(Row { row, name, hidden }).map_err(|error| explain(&error, row))
 }
 
 /// Reads one field of a row, which may be missing or empty.
@@ -31,6 +34,16 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
     letters(a).eq(letters(b))
 }
 
+/// Stricter than for a field, since `A+` and `A-` are different labels.
+fn is_spelling_of(variant: &str, text: &str) -> bool {
+    let signs = |name: &str| {
+        let inner = name.trim().trim_matches('-');
+        let is_sign = |c: &char| !c.is_alphanumeric() && !" _-".contains(*c);
+        (inner.chars().filter(is_sign).collect::<String>(), name.trim().len() - inner.len())
+    };
+    same_name(variant, text) && signs(variant) == signs(text)
+}
+
 pub(crate) fn field_names(row: &Value) -> String {
     listed(row.as_object().into_iter().flat_map(Map::keys))
 }
@@ -48,6 +61,7 @@ fn explain(error: &serde_path_to_error::Error<Error>, row: &Value) -> String {
 struct Row<'a> {
     row: &'a Value,
     name: &'a str,
+    hidden: Hidden<'a>,
 }
 
 impl Row<'_> {
@@ -75,7 +89,11 @@ impl<'de> Deserializer<'de> for Row<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        Cell(self.row.clone()).deserialize_any(visitor)
+        let (mut row, hidden) = (self.row.clone(), (self.hidden)());
+        if let Some(fields) = row.as_object_mut() {
+            fields.retain(|key, _| !hidden.iter().any(|name| same_name(key, name)));
+        }
+        Cell(row).deserialize_any(visitor)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -232,7 +250,7 @@ impl<'de> Deserializer<'de> for Cell {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let inexact = self.0.as_str().filter(|text| !names.contains(text));
-        let meant = inexact.and_then(|text| names.iter().find(|variant| same_name(variant, text)));
+        let meant = inexact.and_then(|text| names.iter().find(|variant| is_spelling_of(variant, text)));
         meant
             .map_or_else(|| self.structured(), |variant| (*variant).into())
             .deserialize_enum(name, names, visitor)

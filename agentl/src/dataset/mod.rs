@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use self::table::Table;
 use crate::error::{Error, Result};
-use crate::text;
+use crate::files::read_file;
 
 /// The largest file that [`Dataset::open`] reads, in bytes.
 const MAX_FILE_SIZE: u64 = 2 << 30;
@@ -57,8 +57,8 @@ impl Dataset {
         }
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let rows = match extension.as_str() {
-            "jsonl" | "ndjson" | "json" => json::read(&text::read_file(path)?).map(Rows::Values),
-            "csv" | "tsv" | "txt" => Table::from_text(&text::read_file(path)?).map(Rows::Table),
+            "jsonl" | "ndjson" | "json" => json::read(&read_file(path)?).map(Rows::Values),
+            "csv" | "tsv" | "txt" => Table::from_text(&read_file(path)?).map(Rows::Table),
             #[cfg(feature = "xlsx")]
             "xlsx" => workbook::read(path).map(Rows::Table),
             #[cfg(not(feature = "xlsx"))]

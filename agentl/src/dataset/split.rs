@@ -1,6 +1,6 @@
 //! Divides rows into those to learn from, those to choose on, and those sealed for the verdict.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Dataset, decode};
 use crate::digest::digest;
@@ -58,10 +58,11 @@ impl Split {
         let mut groups = groups(inputs, self.values_of(self.group_by.as_deref())?.as_deref());
         // Ordered by a hash of their contents, so that reordering a file moves no row, and adding one moves few.
         groups.sort_by_cached_key(|rows| rows.iter().map(|&row| digest(&(seed, inputs[row]))).min());
-        if groups.len() < FEWEST_FOR_VALIDATION {
+        let distinct = inputs.iter().collect::<HashSet<_>>().len();
+        if distinct < FEWEST_FOR_VALIDATION {
             return Ok([groups.concat(), groups.concat(), Vec::new()]);
         }
-        let test = if self.test.is_none() && groups.len() >= FEWEST_FOR_TEST { TEST_SHARE } else { 0.0 };
+        let test = if self.test.is_none() && distinct >= FEWEST_FOR_TEST { TEST_SHARE } else { 0.0 };
         let shares = [(1.0 - test) / 2.0, (1.0 - test) / 2.0, test];
         let stratum = |rows: &Vec<usize>| strata.as_ref().map(|strata| strata[rows[0]]);
         groups.sort_by_key(stratum);

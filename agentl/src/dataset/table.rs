@@ -1,9 +1,11 @@
 //! Reads tables as people save them: any common separator, a title above the header, blank rows.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use csv::{ReaderBuilder, StringRecord};
+use regex::Regex;
 use serde_json::Value;
 
 use super::BadLine;
@@ -33,6 +35,7 @@ impl Table {
         let (mut table, header_at) = Self::with_header(&sample, |record| line_of(text, record))?;
 
         let (mut reader, mut record) = (reader(text, separator), StringRecord::new());
+        let well_quoted = LazyCell::new(|| well_quoted(separator));
         for _ in 0..=header_at {
             let _ = reader.read_record(&mut record);
         }
@@ -40,7 +43,13 @@ impl Table {
             let line = line_of(text, &record);
             if record.as_slice().contains('\n') {
                 let start = record.position().map_or(0, |position| position.byte() as usize);
-                refuse_open_quote(&text[start..reader.position().byte() as usize], line)?;
+                let raw = text[start..reader.position().byte() as usize].trim_matches(['\r', '\n']);
+                if !well_quoted.is_match(raw) {
+                    return Err(BadLine::new(
+                        line,
+                        "a quote opens here and never closes; write a quote inside a cell as \"\"",
+                    ));
+                }
             }
             table.push(line, &record)?;
         }
@@ -57,7 +66,7 @@ impl Table {
             commonest(sample.iter().map(filled).filter(|&cells| cells > 1)).map_or(1, |(cells, _)| cells);
         // A title fills fewer cells than the rows do. A header may too, by one, above an index column.
         let is_header =
-            |record: &StringRecord| filled(record) + usize::from(usual > 2 && is_blank(&record[0])) >= usual;
+            |record: &StringRecord| filled(record) + usize::from(usual > 1 && is_blank(&record[0])) >= usual;
         let Some(header_at) = sample.iter().position(is_header) else {
             return Ok((Self::default(), 0));
         };
@@ -153,15 +162,11 @@ fn line_of(text: &str, record: &StringRecord) -> usize {
     })
 }
 
-/// A quote that is never closed would swallow the rows after it without a word.
-fn refuse_open_quote(raw_record: &str, line: usize) -> Result<(), BadLine> {
-    match raw_record.matches('"').count() % 2 {
-        0 => Ok(()),
-        _ => Err(BadLine::new(
-            line,
-            "a quote opens here and never closes; write a quote inside a cell as \"\"",
-        )),
-    }
+/// Matches a record whose quotes close where its cells end. Any other would swallow later rows without a word.
+fn well_quoted(separator: u8) -> Regex {
+    let between = format!(r"\x{separator:02x}");
+    let cell = format!(r#"(?:"(?:[^"]|"")*" *|[^"\n{between}][^\n{between}]*)?"#);
+    Regex::new(&format!("^{cell}(?:{between}{cell})*$")).expect("a valid pattern")
 }
 
 fn is_blank(cell: &str) -> bool {

@@ -101,8 +101,7 @@ impl Budget {
         let test = scaled(self.rollout_usage, self.test_share());
         likely.input_tokens += test.tokens().min(self.caps.tokens.unwrap_or(0) / 2);
         likely.cost += test.cost.min(self.caps.cost.unwrap_or(0.0) / 2.0);
-        // With nothing to hold back for, only what has been used counts.
-        if !self.caps.allow(if self.held_back > 0 { likely } else { self.usage() }) {
+        if !self.caps.allow(likely) {
             return Err(Error::BudgetSpent("the budget of tokens or money is spent".into()));
         }
         match self.deadline() {

@@ -191,8 +191,9 @@ impl Engine {
             Job { id, task, resources, version, reward_resources, timeout: self.settings.timeout, account };
         let (executor, log, places) = (self.executor.clone(), self.log.clone(), self.places.clone());
         Spawned::new(async move {
-            let _place = places.acquire().await;
+            let turn = places.acquire().await;
             let rollout = executor.run(job).await?;
+            drop(turn);
             let outline = Outline::of(&rollout);
             if rollout.trouble.is_none() {
                 log.rollout(place, &rollout, &outline)?;
@@ -225,9 +226,11 @@ impl Engine {
     /// Runs these pairs in any order. If the budget runs out, those that were started still count.
     pub(crate) async fn run(&mut self, pairs: impl IntoIterator<Item = (Candidate, Row)>) -> Result<()> {
         let (mut pairs, mut running, mut result) = (pairs.into_iter(), FuturesUnordered::new(), Ok(()));
+        // Rollouts that stand ready take a free place without waiting for this loop.
+        let ready = if self.settings.cautious { 0 } else { self.settings.concurrency / 2 };
         loop {
             while result.is_ok()
-                && running.len() < self.settings.concurrency
+                && running.len() < self.settings.concurrency + ready
                 && let Some((candidate, row)) = pairs.next()
             {
                 match self.start(candidate, row) {

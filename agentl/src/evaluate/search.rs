@@ -6,21 +6,18 @@ use std::sync::Arc;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-use super::consult::{Advice, Consultation, Rejection};
+use super::consult::Rejection;
 use super::engine::Engine;
 use super::statistics::Comparison;
 use super::{Candidate, Row};
-use crate::digest::digest;
-use crate::error::{Error, ModelError, ModelErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::llm::Llm;
 use crate::resource::slot::Slot;
 use crate::resource::{PromptTemplate, Resources, file};
 use crate::rollout::Rollout;
 use crate::rollout::erased::Task;
-use crate::text::{clip, listed};
+use crate::text::listed;
 
-/// Failed calls after which a critic that has never answered is taken to be broken.
-const MOST_UNANSWERED: usize = 3;
 pub(crate) const REPEAT: &str = "it repeated a candidate that was already tried";
 /// With no test, the rows on which the winner and the seed are both run for the summary.
 pub(crate) const MOST_PAIRED_ROWS: usize = 100;
@@ -34,8 +31,8 @@ pub struct Search {
     pub(crate) rng: StdRng,
     pub(crate) critic: Llm,
     pub(crate) critic_calls: usize,
-    max_critic_calls: usize,
-    critic_has_answered: bool,
+    pub(super) max_critic_calls: usize,
+    pub(super) critic_has_answered: bool,
     /// For each candidate, the rows that went into writing it or its ancestors.
     seen: Vec<BTreeSet<Row>>,
     pub(crate) leader: Candidate,
@@ -105,11 +102,9 @@ impl Search {
     /// The slots that may be trained. They are learnt from rollouts, so run the seed first.
     pub fn slots(&self) -> Vec<Arc<Slot>> {
         let named = self.engine.executor.agent().prompts();
-        let chosen = |slot: &&Arc<Slot>| match named {
-            [] => !self.engine.read_by_rewards.contains(&slot.name),
-            named => named.contains(&slot.name),
-        };
-        self.engine.slots.values().filter(|slot| slot.is_searchable()).filter(chosen).cloned().collect()
+        let is_trained =
+            |slot: &&Arc<Slot>| slot.is_trained(named, self.engine.read_by_rewards.contains(&slot.name));
+        self.engine.slots.values().filter(is_trained).cloned().collect()
     }
 
     /// A candidate's values.
@@ -220,20 +215,6 @@ impl Search {
         self.keep(candidate, "unchecked")
     }
 
-    /// Sends the critic one request. It counts against the caps on critic calls, tokens and money.
-    pub async fn ask_critic(&mut self, request: &str) -> Result<String> {
-        let consultation =
-            self.consultation().ok_or_else(|| Error::BudgetSpent("the critic's calls are spent".into()))?;
-        let advice = self.engine.in_time(consultation.ask(&self.critic, |_| request.to_owned())).await?;
-        self.engine.budget.charge_critic(advice.usage);
-        match advice.result {
-            Ok(reply) => Ok(reply.text),
-            Err(Rejection::Unanswered(problem) | Rejection::Unusable(problem)) => {
-                Err(ModelError::new(ModelErrorKind::Rejected, problem).into())
-            }
-        }
-    }
-
     /// Stores a candidate as the run's result, and writes its values beside the run.
     pub(crate) fn keep(&self, candidate: Candidate, verdict: &str) -> Result<()> {
         let Engine { log, candidates, .. } = &self.engine;
@@ -253,51 +234,6 @@ impl Search {
         let is_saved =
             |slot: &Arc<Slot>| trained.iter().any(|trained| trained.name == slot.name) || is_set(&slot.name);
         self.engine.all_slots().into_iter().filter(is_saved).collect()
-    }
-
-    pub(crate) fn critic_calls_left(&self) -> usize {
-        self.max_critic_calls - self.critic_calls
-    }
-
-    pub(crate) fn consultation(&mut self) -> Option<Consultation> {
-        (self.critic_calls_left() > 0 && self.engine.budget.admit_critic()).then(|| {
-            self.critic_calls += 1;
-            Consultation(self.engine.account(digest(&("critic", self.critic_calls))))
-        })
-    }
-
-    /// Counts what a critic's advice cost, and adds the candidate that it proposes, if any.
-    pub(crate) fn follow(
-        &mut self,
-        parent: Candidate,
-        advice: Advice<Proposal>,
-    ) -> Result<Option<Candidate>> {
-        self.engine.budget.charge_critic(advice.usage);
-        self.critic_has_answered |=
-            advice.usage.calls > 0 && !matches!(advice.result, Err(Rejection::Unanswered(_)));
-        match advice.result {
-            Ok(proposal) => self.propose(parent, proposal),
-            Err(rejection) => {
-                *self.rejections.entry(rejection).or_default() += 1;
-                self.require_an_answer(MOST_UNANSWERED).map(|()| None)
-            }
-        }
-    }
-
-    /// A critic whose every call fails is an error, not a quiet "no gain".
-    pub(crate) fn require_an_answer(&self, within: usize) -> Result<()> {
-        let failed = self.rejections.iter().filter_map(|(rejection, count)| match rejection {
-            Rejection::Unanswered(problem) => Some((problem, count)),
-            Rejection::Unusable(_) => None,
-        });
-        match failed.clone().next() {
-            Some((problem, _))
-                if !self.critic_has_answered && failed.map(|(_, count)| count).sum::<usize>() >= within =>
-            {
-                Err(ModelError::new(ModelErrorKind::Rejected, clip(problem, 600)).into())
-            }
-            _ => Ok(()),
-        }
     }
 
     pub(crate) fn require_slots(&self) -> Result<()> {

@@ -10,6 +10,7 @@ use reqwest::Url;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tower::ServiceExt;
 
@@ -27,6 +28,9 @@ use crate::text::clip;
 const PATIENCE: Duration = Duration::from_secs(60);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) const LONG_POLL: Duration = Duration::from_secs(25);
+/// Each request in flight holds a connection, so only this many write at once, and this many wait for a result.
+const MOST_WRITING: usize = 64;
+const MOST_WAITING: usize = 512;
 const CACHED_VERSIONS: usize = 256;
 
 /// Publishes resources, queues tasks and collects rollouts. A [`Server`](crate::Server) is one too.
@@ -36,6 +40,10 @@ const CACHED_VERSIONS: usize = 256;
 pub struct Client {
     transport: Transport,
     resources: Arc<Mutex<HashMap<String, Resources>>>,
+    /// Held while resources travel, so that rollouts which start together send or fetch them once.
+    transfer: Arc<tokio::sync::Mutex<()>>,
+    writing: Arc<Semaphore>,
+    waiting: Arc<Semaphore>,
 }
 
 #[derive(Clone)]
@@ -53,14 +61,18 @@ impl Client {
         let token = variable("AGENTL_TOKEN")?
             .filter(|_| url.username().is_empty() && url.password().is_none())
             .map(Arc::from);
-        Ok(Self {
-            transport: Transport::Http { http: http_client(&url)?, url, token },
-            resources: Arc::default(),
-        })
+        Ok(Self::over(Transport::Http { http: http_client(&url)?, url, token }))
     }
 
     pub(crate) fn in_process(routes: Router) -> Self {
-        Self { transport: Transport::InProcess(routes), resources: Arc::default() }
+        Self::over(Transport::InProcess(routes))
+    }
+
+    fn over(transport: Transport) -> Self {
+        let is_remote = matches!(transport, Transport::Http { .. });
+        let [writing, waiting] = [MOST_WRITING, MOST_WAITING]
+            .map(|most| Semaphore::new(if is_remote { most } else { Semaphore::MAX_PERMITS }).into());
+        Self { transport, resources: Arc::default(), transfer: Arc::default(), writing, waiting }
     }
 
     /// Makes these the resources for tasks that are queued from now on, and returns their id.
@@ -95,33 +107,40 @@ impl Client {
 
     pub(super) async fn publish(&self, resources: &Resources, as_latest: bool) -> Result<String> {
         let id = resources_id(resources);
-        if as_latest || !self.resources.lock().expect("holders do not panic").contains_key(&id) {
-            self.call::<Value>(
-                Method::POST,
-                &format!("/resources?latest={as_latest}"),
-                &Bundle::from(resources),
-            )
-            .await?;
-            self.remember(&id, resources);
-        }
-        Ok(id)
+        let send = async {
+            let (path, bundle) = (format!("/resources?latest={as_latest}"), Bundle::from(resources));
+            self.call::<Value>(Method::POST, &path, &bundle).await.map(|_| resources.clone())
+        };
+        if as_latest { send.await } else { self.transferred(&id, send).await }.map(|_| id)
     }
 
     pub(super) async fn resources(&self, id: &str) -> Result<Resources> {
-        if let Some(known) = self.resources.lock().expect("holders do not panic").get(id) {
-            return Ok(known.clone());
-        }
-        let resources = self.call::<Bundle>(Method::GET, &format!("/resources/{id}"), &()).await?.into();
-        self.remember(id, &resources);
-        Ok(resources)
+        let fetch = async {
+            self.call::<Bundle>(Method::GET, &format!("/resources/{id}"), &()).await.map(Into::into)
+        };
+        self.transferred(id, fetch).await
     }
 
-    fn remember(&self, id: &str, resources: &Resources) {
-        let mut cache = self.resources.lock().expect("holders do not panic");
+    /// Resources that both sides are known to have, or else those that `transfer` sends or fetches.
+    async fn transferred(
+        &self,
+        id: &str,
+        transfer: impl Future<Output = Result<Resources>>,
+    ) -> Result<Resources> {
+        let cache = || self.resources.lock().expect("holders do not panic");
+        if let Some(known) = cache().get(id) {
+            return Ok(known.clone());
+        }
+        let _turn = self.transfer.lock().await;
+        if let Some(known) = cache().get(id) {
+            return Ok(known.clone());
+        }
+        let (resources, mut cache) = (transfer.await?, cache());
         if cache.len() >= CACHED_VERSIONS {
             cache.clear();
         }
         cache.insert(id.into(), resources.clone());
+        Ok(resources)
     }
 
     pub(super) async fn enqueue(&self, task: &NewTask) -> Result<()> {
@@ -130,6 +149,7 @@ impl Client {
 
     pub(super) async fn completed(&self, id: &str, timeout: Duration) -> Result<Option<Completed>> {
         let start = Instant::now();
+        let _turn = tokio::time::timeout(timeout, self.waiting.acquire()).await;
         loop {
             let wait = timeout.saturating_sub(start.elapsed()).min(LONG_POLL).as_secs_f64();
             let completed: Option<Completed> =
@@ -190,6 +210,7 @@ impl Client {
         path: &str,
         body: String,
     ) -> Result<(StatusCode, Vec<u8>), crate::BoxError> {
+        let _turn = if method == Method::GET { None } else { Some(self.writing.acquire().await) };
         match &self.transport {
             Transport::InProcess(routes) => {
                 let response = routes

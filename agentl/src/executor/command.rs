@@ -66,11 +66,12 @@ impl Command {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        // The program reaches the provider through the proxy only, so it needs no key and cannot print one.
+        // The program reaches the provider through the proxy only, so it is given none of the provider's keys.
         command
             .env_remove("OPENROUTER_API_KEY")
             .env_remove("AZURE_OPENAI_API_KEY")
-            .env_remove("OPENAI_ADMIN_KEY");
+            .env_remove("OPENAI_ADMIN_KEY")
+            .env_remove("AGENTL_TOKEN");
         command.envs([
             ("OPENAI_BASE_URL", base_url),
             ("OPENAI_API_BASE", base_url),
@@ -83,11 +84,18 @@ impl Command {
         let cannot_run = |error| Error::Setup(format!("cannot run `{}`: {error}", self.words[0].display()));
         let mut child = command.spawn().map_err(cannot_run)?;
         #[cfg(unix)]
-        let _group = Group(child.id());
+        let group = Group(child.id());
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         // A program may end without reading its input.
         let feed = async move { stdin?.write_all((input + "\n").as_bytes()).await.ok() };
-        let (_, stdout, stderr, status) = tokio::join!(feed, tail(stdout), tail(stderr), child.wait());
+        let end = async {
+            let status = child.wait().await;
+            // Whatever it has left running would hold the pipes open.
+            #[cfg(unix)]
+            drop(group);
+            status
+        };
+        let (_, stdout, stderr, status) = tokio::join!(feed, tail(stdout), tail(stderr), end);
 
         let (status, last_line) = (
             status.map_err(cannot_run)?,

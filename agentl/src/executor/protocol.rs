@@ -156,7 +156,10 @@ pub(crate) struct Completed {
 impl Completed {
     pub(crate) fn into_rollout(mut self, job: Job) -> Rollout {
         match self.result.rollout.take() {
-            Some(rollout) => Rollout { id: job.id, task: job.task, ..*rollout },
+            Some(rollout) => {
+                let resources = Resources::seeds_of(rollout.reads.slots()).overlaid(&job.resources);
+                Rollout { id: job.id, task: job.task, resources, ..*rollout }
+            }
             None => {
                 let claimed = Duration::try_from_secs_f64(self.task.last_claim_time)
                     .map_or(SystemTime::now(), |since| UNIX_EPOCH + since);

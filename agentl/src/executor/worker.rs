@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use http::{Method, StatusCode};
-use serde_json::Value;
 
 use super::client::{Client, LONG_POLL, escaped};
 use super::protocol::{Report, Task};
@@ -85,7 +84,8 @@ impl Worker {
         if let Some(complaint) = self.strays.complaint() {
             (rollout.trouble, rollout.final_reward) = (Some(Trouble::Fatal(complaint)), None);
         }
-        rollout.task = Value::Null;
+        // Whoever queued the task has these already.
+        (rollout.task, rollout.resources) = Default::default();
         Ok(Report { final_reward: rollout.final_reward, rollout: Some(rollout.into()), ..stub })
     }
 

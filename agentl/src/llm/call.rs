@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::failure::{Cause, Failure};
+use super::relay::Relay;
 use super::request::likely_tokens;
 use super::{Backend, Llm, Request};
 use crate::error::{Error, ModelError, ModelErrorKind};
@@ -56,7 +57,7 @@ impl Llm {
         request: &Request,
         recording: Option<&Recording>,
     ) -> Result<Reply, ModelError> {
-        let (mut first_failure, mut attempts, mut faults) = (None, 0_u32, 0);
+        let (mut first_failure, mut attempts, mut faults, mut timeouts) = (None, 0_u32, 0, 0);
         loop {
             attempts += 1;
             let failure = match self.attempt(request, recording).await {
@@ -67,13 +68,14 @@ impl Llm {
                 Err(failure) => failure,
             };
             faults += u32::from(!matches!(failure.cause, Cause::RateLimited(_)));
+            timeouts += u32::from(failure.cause == Cause::TimedOut);
             let (kind, most_faults, asked_wait) = match failure.cause {
                 Cause::Adjusted if attempts < 8 => continue,
                 Cause::Adjusted => (ModelErrorKind::Rejected, 0, None),
                 Cause::RateLimited(wait) => (ModelErrorKind::Unavailable, u32::MAX, wait),
                 Cause::Down(wait) => (ModelErrorKind::Unavailable, 8, wait),
                 Cause::NeverReached => (ModelErrorKind::Refused, 3, None),
-                Cause::TimedOut => (ModelErrorKind::TimedOut, 2, None),
+                Cause::TimedOut => (ModelErrorKind::TimedOut, if timeouts < 2 { u32::MAX } else { 0 }, None),
                 Cause::Final(kind) => (kind, 0, None),
             };
             let backoff = FIRST_BACKOFF.saturating_mul(1 << (attempts - 1).min(16)).min(LONGEST_BACKOFF);
@@ -82,7 +84,7 @@ impl Llm {
                 None => backoff.mul_f64(rand::random_range(0.5..=1.0)),
             };
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
-            if faults >= most_faults || waited.saturating_add(wait) > self.patience {
+            if faults >= most_faults || waited.saturating_add(wait) > self.patience || Relay::has_begun() {
                 let tries = if attempts > 1 { format!(" (tried {attempts} times)") } else { String::new() };
                 let message =
                     format!("model `{}` ({}): {}{tries}", request.model, self.address(), failure.message);
@@ -103,7 +105,8 @@ impl Llm {
         let permit = self.limiter.acquire().await;
         let reservation = match recording.and_then(|recording| recording.account.as_ref()) {
             Some(account) => {
-                Some(account.meter.reserve(|| request.bytes(), request.max_tokens, self.price).await?)
+                let price = self.price.or(self.is_local().then(Default::default));
+                Some(account.meter.reserve(|| request.bytes(), request.max_tokens, price).await?)
             }
             None => None,
         };

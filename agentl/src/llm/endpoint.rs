@@ -1,31 +1,26 @@
 //! OpenAI-compatible endpoints, through async-openai.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_openai::config::Config;
 use async_openai::error::OpenAIError;
-use async_openai::middleware::HttpRequestFactory;
 use async_openai::traits::RequestOptionsBuilder;
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Request;
 use super::failure::{Cause, Failure};
+use super::transport::Transport;
 use super::wire::{self, Refusals};
 use crate::error::{Error, ModelErrorKind, Result, with_causes};
 use crate::message::Reply;
 use crate::text::clip;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_REPLY_SIZE: usize = 32 << 20;
-/// A shorter key is a stand-in such as "ollama", and may be an ordinary word in a reply.
-const SHORTEST_SECRET: usize = 12;
 
 /// The address and key of an OpenAI-compatible service.
 ///
@@ -126,8 +121,7 @@ impl Client {
             headers.insert(name, value);
         }
         let http = http_client(&url)?;
-        let transport =
-            Arc::new(Transport { http: http.clone(), key: endpoint.key.clone(), reached: false.into() });
+        let transport = Arc::new(Transport::new(http.clone(), endpoint.key.clone()));
         // This takes the place of async-openai's retries, which lose the status and ignore our budget.
         let service = tower::service_fn(move |request| transport.clone().exchange(request));
         let openai = async_openai::Client::build(http, Connection { endpoint, url, headers })
@@ -166,22 +160,22 @@ impl Client {
     /// Reasoning models refuse `max_tokens` and `temperature`, and no list of their names stays complete.
     fn learn_refusal(&self, model: &str, body: &Value, failure: Failure) -> Failure {
         let message = failure.message.to_lowercase();
-        let refused = |parameter: &str| {
+        let named = |parameter: &str| {
             failure.cause == Cause::Final(ModelErrorKind::Rejected)
                 && body.get(parameter).is_some()
                 && message.contains(parameter)
-                && message.contains("support")
         };
-        let (max_tokens, temperature) = (refused("max_tokens"), refused("temperature"));
-        if !max_tokens && !temperature {
+        let refused = |parameter: &str| named(parameter) && message.contains("support");
+        let (max_tokens, temperature, stream_options) =
+            (refused("max_tokens"), refused("temperature"), named("stream_options"));
+        if !(max_tokens || temperature || stream_options) {
             return failure;
         }
         let mut refusals = self.refusals.lock().expect("holders do not panic");
         let known = refusals.entry(model.into()).or_default();
-        *known = Refusals {
-            max_tokens: known.max_tokens || max_tokens,
-            temperature: known.temperature || temperature,
-        };
+        known.max_tokens |= max_tokens;
+        known.temperature |= temperature;
+        known.stream_options |= stream_options;
         Failure { cause: Cause::Adjusted, ..failure }
     }
 }
@@ -201,63 +195,6 @@ pub(crate) fn http_client(url: &Url) -> Result<reqwest::Client> {
         builder = builder.tls_certs_only([]);
     }
     builder.build().map_err(|error| Error::Setup(format!("no HTTP client: {}", with_causes(&error))))
-}
-
-/// Sends a request, and lets only successful JSON through to async-openai, which logs other bodies whole.
-struct Transport {
-    http: reqwest::Client,
-    key: SecretString,
-    reached: AtomicBool,
-}
-
-impl Transport {
-    async fn exchange(
-        self: Arc<Self>,
-        request: HttpRequestFactory,
-    ) -> Result<reqwest::Response, OpenAIError> {
-        let json =
-            self.fetch(request.build().await?).await.map_err(|failure| OpenAIError::Boxed(failure.into()))?;
-        Ok(http::Response::new(json).into())
-    }
-
-    async fn fetch(&self, request: reqwest::Request) -> Result<String, Failure> {
-        let mut response = self.http.execute(request).await.map_err(|error| self.broken(error))?;
-        self.reached.store(true, Ordering::Relaxed);
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
-            if bytes.len() + chunk.len() > MAX_REPLY_SIZE {
-                return Err(Failure::new(
-                    Cause::Final(ModelErrorKind::Rejected),
-                    "the reply is over the limit of 32 MiB",
-                ));
-            }
-            bytes.extend_from_slice(&chunk);
-        }
-        let body =
-            self.without_key(String::from_utf8_lossy(&bytes).into_owned(), response.status().is_success());
-        if !response.status().is_success() {
-            return Err(Failure::from_status(response.status().as_u16(), response.headers(), &body));
-        }
-        match serde_json::from_str::<IgnoredAny>(&body) {
-            Ok(_) => Ok(body),
-            Err(_) => Err(Failure::new(
-                Cause::Down(None),
-                format!("the reply is not JSON: {}", clip(body.trim(), 200)),
-            )),
-        }
-    }
-
-    fn without_key(&self, body: String, is_answer: bool) -> String {
-        let key = self.key.expose_secret();
-        let shortest = if is_answer { SHORTEST_SECRET } else { 4 };
-        if key.len() >= shortest && body.contains(key) { body.replace(key, "[key]") } else { body }
-    }
-
-    fn broken(&self, error: reqwest::Error) -> Failure {
-        let never_reached = error.is_connect() && !self.reached.load(Ordering::Relaxed);
-        let cause = if never_reached { Cause::NeverReached } else { Cause::Down(None) };
-        Failure::new(cause, with_causes(&error.without_url()))
-    }
 }
 
 fn unwrap(error: OpenAIError) -> Failure {

@@ -37,8 +37,11 @@ static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
 });
 static NO_CREDIT: LazyLock<Regex> = LazyLock::new(|| pattern("insufficient_quota|credit balance"));
 static MODERATED: LazyLock<Regex> = LazyLock::new(|| pattern("moderation|flagged"));
-static WRONG_SETUP: LazyLock<Regex> =
-    LazyLock::new(|| pattern("api[ _]key|model_not_found|not a valid model"));
+static WRONG_SETUP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        "api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key|model_not_found|not a valid model",
+    )
+});
 
 fn pattern(pattern: &str) -> Regex {
     Regex::new(&format!("(?i-u){pattern}")).expect("a valid pattern")
@@ -67,7 +70,12 @@ impl Failure {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let details = [&json["error"]["message"], &json["error"], &json["message"], &json["detail"]];
         let detail = details.into_iter().find_map(Value::as_str).unwrap_or(body.trim());
-        Self::new(cause, format!("HTTP {status}: {}", clip(detail, 400)))
+        let hint = if status == 404 {
+            "; check the model's name, and the base URL, which usually ends in /v1"
+        } else {
+            ""
+        };
+        Self::new(cause, format!("HTTP {status}: {}{hint}", clip(detail, 400)))
     }
 
     /// An error object inside a reply whose status was 200.

@@ -46,7 +46,7 @@ impl Llm {
         {
             request.model = model.into();
         }
-        // The provider is asked for the whole reply, so that a failure half way can still be retried.
+        // A request is the same one to the store whether it streams or not.
         body.as_object_mut().into_iter().for_each(|body| body.retain(|key, _| !key.starts_with("stream")));
         Ok(Request { raw: Some(body), ..request })
     }
@@ -107,32 +107,4 @@ fn response(request: &Request, reply: &Reply) -> Value {
             "total_tokens": reply.usage.tokens(),
         },
     })
-}
-
-/// A whole response as server-sent events: the message, the reason for its end, and the usage if it is wanted.
-pub(super) fn as_events(mut response: Value, with_usage: bool) -> String {
-    let (mut choice, usage) = (response["choices"][0].take(), response["usage"].take());
-    let mut delta = choice["message"].take();
-    for (index, call) in
-        delta.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten().enumerate()
-    {
-        call.as_object_mut().map(|call| call.insert("index".into(), index.into()));
-    }
-    response["object"] = "chat.completion.chunk".into();
-    let mut event = |choices: Value, usage: Value| {
-        (response["choices"], response["usage"]) = (choices, usage);
-        format!("data: {response}\n\n")
-    };
-    let mut events = event(
-        json!([{"index": 0, "delta": delta, "finish_reason": null, "logprobs": choice["logprobs"]}]),
-        Value::Null,
-    );
-    events += &event(
-        json!([{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"].as_str().unwrap_or("stop")}]),
-        Value::Null,
-    );
-    if with_usage {
-        events += &event(json!([]), usage);
-    }
-    events + "data: [DONE]\n\n"
 }

@@ -1,4 +1,4 @@
-//! Limits the requests in flight: halved when the provider says "too many", then raised step by step.
+//! Limits the requests in flight: halved when the provider says "too many", then raised an eighth at a time.
 
 use std::sync::{Mutex, MutexGuard};
 
@@ -61,8 +61,9 @@ impl Permit<'_> {
         let mut state = self.limiter.state();
         state.successes += 1;
         if state.successes >= state.limit && state.limit < self.limiter.ceiling {
-            (state.successes, state.limit) = (0, state.limit + 1);
-            self.limiter.give_back(&mut state);
+            let step = state.limit.div_ceil(8).min(self.limiter.ceiling - state.limit);
+            (state.successes, state.limit) = (0, state.limit + step);
+            (0..step).for_each(|_| self.limiter.give_back(&mut state));
         }
     }
 

@@ -4,6 +4,8 @@ mod call;
 mod chat;
 pub(crate) mod endpoint;
 pub(crate) mod environment;
+#[cfg(feature = "proxy")]
+mod events;
 pub(crate) mod failure;
 #[cfg(feature = "proxy")]
 mod forward;
@@ -12,8 +14,10 @@ mod limiter;
 mod local;
 #[cfg(feature = "proxy")]
 pub(crate) mod proxy;
+mod relay;
 pub(crate) mod request;
 mod structured;
+mod transport;
 pub(crate) mod wire;
 
 use std::sync::Arc;
@@ -254,6 +258,14 @@ impl Llm {
             Backend::Local(_) => "local",
             Backend::Scripted(_) => "scripted",
         }
+    }
+}
+
+impl TryFrom<&str> for Llm {
+    type Error = Error;
+
+    fn try_from(name: &str) -> Result<Self> {
+        Self::new(name)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path};
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::serve::ListenerExt;
@@ -14,8 +14,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tracing::Instrument;
 
-use super::Llm;
-use super::forward::as_events;
+use super::{Llm, events};
 use crate::error::{Error, ModelErrorKind, Result};
 use crate::spawned::Spawned;
 
@@ -114,11 +113,13 @@ async fn complete(Path(ticket): Path<String>, body: Bytes) -> Response {
     };
     let (streams, with_usage) =
         (request["stream"] == true, request["stream_options"]["include_usage"] == true);
-    match llm.forward(request).instrument(span).await {
-        Ok(response) if streams => {
-            ([(header::CONTENT_TYPE, "text/event-stream")], as_events(response, with_usage)).into_response()
-        }
-        Ok(response) => Json(response).into_response(),
+    let call = async move { llm.forward(request).await }.instrument(span);
+    let response = match streams {
+        true => events::respond(call, with_usage).await,
+        false => call.await.map(|whole| Json(whole).into_response()),
+    };
+    match response {
+        Ok(response) => response,
         Err(error) if matches!(error.kind, ModelErrorKind::Rejected | ModelErrorKind::ContextOverflow) => {
             refusal(StatusCode::BAD_REQUEST, &error.message)
         }

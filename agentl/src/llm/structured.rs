@@ -33,10 +33,14 @@ impl Shape {
     /// Reads the JSON in a reply, which may stand in a fenced block or between sentences.
     pub(super) fn read<T: DeserializeOwned>(&self, reply: &str) -> Result<T, String> {
         let starts = std::iter::once(0).chain(reply.match_indices('{').map(|(at, _)| at)).take(MOST_STARTS);
+        let attempts =
+            starts.filter_map(|at| Deserializer::from_str(&reply[at..]).into_iter::<Value>().next());
+        // An object inside one that was cut off is not the answer.
         let mut values =
-            starts.filter_map(|at| Deserializer::from_str(&reply[at..]).into_iter::<Value>().next()?.ok());
+            attempts.take_while(|read| !read.as_ref().is_err_and(|error| error.is_eof())).flatten();
         let whole = reply.parse::<Value>().ok();
-        let mut value = whole.or_else(|| values.find(Value::is_object)).ok_or("it holds no JSON object")?;
+        let mut value =
+            whole.or_else(|| values.find(Value::is_object)).ok_or("it holds no whole JSON object")?;
         if let Some(inner) = value.get_mut("value").filter(|_| self.wrapped) {
             value = inner.take();
         }

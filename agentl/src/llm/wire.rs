@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Request;
 use super::failure::{Cause, Failure};
+use super::relay::Relay;
 use crate::message::{Message, Reply, Role, ToolCall, Usage};
 use crate::text::{clip, plain};
 
@@ -12,6 +13,7 @@ use crate::text::{clip, plain};
 pub(super) struct Refusals {
     pub(super) max_tokens: bool,
     pub(super) temperature: bool,
+    pub(super) stream_options: bool,
 }
 
 pub(super) fn chat_body(request: &Request, max_tokens: Option<u32>, refusals: Refusals) -> Value {
@@ -27,6 +29,12 @@ pub(super) fn chat_body(request: &Request, max_tokens: Option<u32>, refusals: Re
     }
     if let Some(limit) = max_tokens {
         body[if is_newer { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
+    }
+    if Relay::current().is_some() {
+        body["stream"] = true.into();
+        if !refusals.stream_options {
+            body["stream_options"] = json!({"include_usage": true});
+        }
     }
     body
 }
@@ -91,7 +99,7 @@ pub(super) fn read_embedding(body: &Value) -> Result<Reply, Failure> {
     }
 }
 
-fn refuse_embedded_error<const N: usize>(places: [&Value; N]) -> Result<(), Failure> {
+pub(super) fn refuse_embedded_error<const N: usize>(places: [&Value; N]) -> Result<(), Failure> {
     let error = places.into_iter().map(|place| &place["error"]).find(|error| !error.is_null());
     error.map_or(Ok(()), |error| Err(Failure::from_embedded(error)))
 }

@@ -7,9 +7,10 @@ use crate::error::Result;
 use crate::evaluate::search::Search;
 use crate::evaluate::{Candidate, Row};
 use crate::resource::slot::{Slot, SlotKind};
+use crate::reward::has_term;
 
-/// A tool's description is in every request of its agent, but is less often at fault than the agent's prompt.
-const TOOL_SUSPICION: f64 = 0.6;
+/// How sharply proposals go to the most suspect slot.
+const SHARPNESS: i32 = 4;
 /// An ancestor's failure says little about an agent that has been revised since.
 const OUTDATED_WEIGHT: f64 = 0.1;
 /// How many of a candidate's rollouts are looked at.
@@ -18,8 +19,7 @@ const SAMPLE: usize = 200;
 /// Keeps count of the proposals for each slot, so that the most suspect one cannot starve the rest.
 #[derive(Default)]
 pub(super) struct Blame {
-    /// By slot and its text, so that the count starts afresh once a rewrite has been adopted.
-    tries: BTreeMap<(String, String), usize>,
+    tries: BTreeMap<String, usize>,
 }
 
 /// A slot to revise, and the failures that went through it.
@@ -40,9 +40,13 @@ impl Blame {
             return Ok(Some(Suspect { slot: slot.clone(), failures: failures.to_vec() }));
         }
         let mut implicated = BTreeMap::<String, Vec<_>>::new();
+        let mut feedback = String::new();
         let mut evidence = BTreeMap::<String, f64>::new();
         for &(candidate, row) in failures {
             let Some(outline) = search.engine.outline(candidate, row)? else { continue };
+            feedback.extend(
+                outline.rewards.iter().flat_map(|reward| &reward.feedback).flat_map(|text| [text, "\n"]),
+            );
             let blamed: Vec<_> = outline.rewards.iter().filter_map(|reward| reward.blame.as_ref()).collect();
             let is_blamed = |reader: &String| blamed.contains(&reader);
             let nobody_blamed = !outline.readers.values().any(is_blamed);
@@ -74,20 +78,29 @@ impl Blame {
                 *reads.entry(name).or_default() += 1.0;
             }
         }
+        // A tool's description is in every request of its agent, so being read says little. Together the tools
+        // are a little less suspect than a prompt, and so are those among them that feedback names.
+        let tools: Vec<_> = slots.iter().filter(|slot| slot.kind == SlotKind::Tool).collect();
+        let named: Vec<_> = tools.iter().filter(|tool| has_term(&feedback, tool.name())).collect();
+        let prior = |slot: &Slot| match slot.kind {
+            SlotKind::Tool if named.iter().any(|tool| tool.name == slot.name) => {
+                1.0 / (1 + named.len()) as f64
+            }
+            SlotKind::Tool => 1.0 / (1 + tools.len()) as f64,
+            _ => 1.0,
+        };
         // Ochiai's coefficient, from fault localisation: high for a slot that failures read and successes do not.
-        let key = |slot: &Slot| (slot.name.clone(), search.template(parent, slot).text.clone());
         let suspicion = |slot: &Arc<Slot>| {
             let failing = evidence.get(slot.name())?;
             let traffic = (reads.get(slot.name()).unwrap_or(&1.0) / rollouts).sqrt();
-            let prior = if slot.kind == SlotKind::Tool { TOOL_SUSPICION } else { 1.0 };
-            let tries = *self.tries.get(&key(slot)).unwrap_or(&0) as f64;
-            Some(((prior * failing / traffic).powi(4) / (1.0 + tries), slot.clone()))
+            let tries = *self.tries.get(slot.name()).unwrap_or(&0) as f64;
+            Some((prior(slot) * (failing / traffic).powi(SHARPNESS) / (1.0 + tries), slot.clone()))
         };
         let Some((_, slot)) = slots.iter().rev().filter_map(suspicion).max_by(|a, b| a.0.total_cmp(&b.0))
         else {
             return Ok(None);
         };
-        *self.tries.entry(key(&slot)).or_default() += 1;
+        *self.tries.entry(slot.name.clone()).or_default() += 1;
         Ok(implicated.remove(slot.name()).map(|failures| Suspect { slot, failures }))
     }
 }

@@ -45,11 +45,11 @@ pub(super) fn proposal(
     kept: Vec<Example>,
     new: impl IntoIterator<Item = (Row, Example)>,
 ) -> Proposal {
-    let size = |example: &Example| example.user.len() + example.assistant.len();
-    let (mut used, mut examples, mut rows) = (kept.iter().map(size).sum::<usize>(), kept, Vec::new());
+    let (mut used, mut examples, mut rows) =
+        (kept.iter().map(Example::size).sum::<usize>(), kept, Vec::new());
     for (row, example) in new {
-        if used + size(&example) <= LARGEST_SET && examples.iter().all(|known| known.user != example.user) {
-            used += size(&example);
+        if used + example.size() <= LARGEST_SET && examples.iter().all(|known| known.user != example.user) {
+            used += example.size();
             examples.push(example);
             rows.push(row);
         }

@@ -1,5 +1,7 @@
 //! Proposes values for tunables.
 
+use std::collections::HashMap;
+
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -8,32 +10,42 @@ use serde_json::{Number, Value};
 use crate::evaluate::Candidate;
 use crate::evaluate::search::{Proposal, Search};
 use crate::resource::Resources;
-use crate::resource::slot::{Domain, SlotKind};
+use crate::resource::slot::{Domain, Slot, SlotKind};
 
 /// Draws for each tunable, to find a value that is new.
 const DRAWS: usize = 24;
 
-/// Changes one tunable: the one with the fewest values tried, to a value that no candidate has had if possible.
+/// Changes one tunable: the one with the fewest values tried, to a new value or else to the one that has gained most.
 pub(super) fn proposal(search: &mut Search, parent: Candidate) -> Option<Proposal> {
     let mut options = Vec::new();
     for slot in search.slots() {
         let SlotKind::Value(domain) = &slot.kind else { continue };
-        let value_of = |candidate| slot.value_in(search.resources(candidate)).as_value().cloned();
-        let mut tried: Vec<_> =
-            search.candidates().filter_map(value_of).map(|value| value.to_string()).collect();
-        tried.sort_unstable();
-        tried.dedup();
-        let current = value_of(parent)?;
+        let (tried, current) =
+            (gains(search, &slot), slot.value_in(search.resources(parent)).as_value()?.clone());
         for _ in 0..DRAWS {
             let value = draw(domain, &current, &mut search.rng);
-            let order = (tried.contains(&value.to_string()), tried.len());
-            options.push((order, Resources::new().with_value(slot.name(), value)));
+            let promise = *tried.get(&value).unwrap_or(&f64::INFINITY);
+            options.push(((promise, tried.len()), Resources::new().with_value(slot.name(), value)));
         }
     }
     options.shuffle(&mut search.rng);
-    options.sort_by_key(|(order, _)| *order);
+    options.sort_by(|(a, _), (b, _)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     let (_, changes) = options.into_iter().find(|(_, changes)| search.combine(parent, changes).is_ok())?;
     Some(Proposal::new("value", changes))
+}
+
+/// Each value that a tunable has had, with the gains of changing to it less those of changing from it.
+fn gains(search: &Search, slot: &Slot) -> HashMap<Value, f64> {
+    let value_of =
+        |candidate| slot.value_in(search.resources(candidate)).as_value().cloned().unwrap_or_default();
+    let (mut gains, rows) = (HashMap::new(), search.rows());
+    for child in search.candidates() {
+        let parent = search.parent(child).unwrap_or(child);
+        let gain = search.compare(parent, child, &rows).map_or(0.0, |pair| pair.gain());
+        *gains.entry(value_of(child)).or_default() += gain;
+        *gains.entry(value_of(parent)).or_default() -= gain;
+    }
+    gains
 }
 
 fn draw(domain: &Domain, current: &Value, rng: &mut StdRng) -> Value {

@@ -55,13 +55,17 @@ pub(super) fn sample(history: &History) -> Result<Vec<TraceView>> {
         {
             let view = view(candidate, listed, rollout);
             bytes += view.lines.iter().map(|(_, text)| text.len() + 40).sum::<usize>();
+            bytes += view.rewards.iter().flat_map(|reward| &reward.feedback).map(String::len).sum::<usize>();
             views.push(view);
         }
     }
     Ok(views)
 }
 
-fn view(candidate: usize, listed: &Listed, rollout: Rollout) -> TraceView {
+fn view(candidate: usize, listed: &Listed, mut rollout: Rollout) -> TraceView {
+    for feedback in rollout.rewards.iter_mut().flat_map(|reward| &mut reward.feedback) {
+        *feedback = clip(feedback, LONGEST_TEXT).into();
+    }
     let mut lines = vec![("task".to_owned(), task(&rollout))];
     lines.extend(transcript::steps(&rollout));
     if lines.len() > MOST_STEPS {

@@ -6,8 +6,12 @@ use similar::{ChangeTag, TextDiff};
 
 use super::History;
 use crate::resource::{Example, Resource};
+use crate::text::clip;
 
 const DIFF_TIMEOUT: Duration = Duration::from_millis(50);
+/// In bytes. The seed and the result are shown whole.
+const LONGEST_UNCHANGED: usize = 600;
+const LONGEST_CHANGE: usize = 12_000;
 /// Deeper candidates are indented no further, or they would run off the page.
 const DEEPEST_INDENT: usize = 12;
 
@@ -53,6 +57,10 @@ pub(super) fn candidates(history: &History, estimates: &[Option<f64>]) -> Vec<Ca
     let (mut views, mut stack) = (Vec::new(), children(None, 0));
     while let Some((number, depth)) = stack.pop() {
         let record = &history.candidates[number];
+        let mut differences = differences(history, parents[number].unwrap_or(number), number);
+        for (mark, text) in differences.iter_mut().flat_map(|slot| &mut slot.words).filter(|_| depth > 0) {
+            *text = clip(text, if *mark == Mark::Same { LONGEST_UNCHANGED } else { LONGEST_CHANGE }).into();
+        }
         views.push(CandidateView {
             number,
             parent: parents[number],
@@ -63,7 +71,7 @@ pub(super) fn candidates(history: &History, estimates: &[Option<f64>]) -> Vec<Ca
             on_path: lineage.contains(&number),
             kept: number == kept,
             critique: record.critique.clone(),
-            differences: differences(history, parents[number].unwrap_or(number), number),
+            differences,
         });
         stack.extend(children(Some(number), depth + 1));
     }

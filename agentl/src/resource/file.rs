@@ -13,7 +13,8 @@ use super::slot::{Slot, declared, name_clash};
 use super::{Example, PromptTemplate, Resource, Resources};
 use crate::digest::hex_digest;
 use crate::error::{Error, Result};
-use crate::text::{line_at, listed, read_file, write_file};
+use crate::files::{read_file, write_file};
+use crate::text::{line_at, listed};
 
 const FORMAT: u32 = 1;
 
@@ -149,7 +150,8 @@ impl<'a> Text<'a> {
                     ));
                 }
             };
-            let unchecked = entry.runtime || !for_this_program;
+            let is_declared = || declared().any(|slot| slot.name == *name.get_ref());
+            let unchecked = !for_this_program || entry.runtime && !is_declared();
             if unchecked
                 || applies(name.get_ref(), &resource, entry.seed).map_err(|problem| fail(&problem))?
             {

@@ -1,17 +1,18 @@
 //! The values that a program uses outside training.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
+use super::slot::Slot;
 use super::{Resource, Resources, file};
 use crate::error::{Error, Result};
 
 static INSTALLED: RwLock<Option<Resources>> = RwLock::new(None);
-/// Spares programs that never load a file from taking the lock.
-static ANY_INSTALLED: AtomicBool = AtomicBool::new(false);
+/// Counts the loads, so that a reader can tell without the lock that nothing has changed.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -56,16 +57,23 @@ pub struct Watch {
 
 fn install(resources: Resources) {
     *INSTALLED.write().expect("writers do not panic") = Some(resources);
-    ANY_INSTALLED.store(true, Ordering::Release);
+    GENERATION.fetch_add(1, Ordering::Release);
 }
 
 pub(crate) fn all() -> Resources {
     INSTALLED.read().expect("writers do not panic").clone().unwrap_or_default()
 }
 
-pub(crate) fn get(name: &str) -> Option<Arc<Resource>> {
-    if !ANY_INSTALLED.load(Ordering::Acquire) {
-        return None;
-    }
-    INSTALLED.read().expect("writers do not panic").as_ref()?.get(name).cloned()
+#[inline]
+pub(crate) fn generation() -> u64 {
+    GENERATION.load(Ordering::Acquire)
+}
+
+/// The loaded value, or else the seed. Loading could check only the slots that macros declare.
+pub(crate) fn value_of(slot: &Slot) -> Arc<Resource> {
+    let loaded =
+        INSTALLED.read().expect("writers do not panic").as_ref().and_then(|all| all.get(&slot.name).cloned());
+    loaded
+        .filter(|value| slot.source.is_some() || slot.check(value).is_ok())
+        .unwrap_or_else(|| slot.seed.clone())
 }

@@ -39,6 +39,12 @@ pub struct Example {
     pub assistant: String,
 }
 
+impl Example {
+    pub(crate) fn size(&self) -> usize {
+        self.user.len() + self.assistant.len()
+    }
+}
+
 /// One value that training can change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,14 +74,8 @@ impl Resource {
 
     /// The bytes that this adds to a request.
     pub(crate) fn size(&self) -> usize {
-        let examples = |template: &PromptTemplate| {
-            template
-                .examples
-                .iter()
-                .map(|example| example.user.len() + example.assistant.len())
-                .sum::<usize>()
-        };
-        self.as_prompt().map_or(0, |template| template.text.len() + examples(template))
+        let size = |template: &PromptTemplate| template.examples.iter().map(Example::size).sum::<usize>();
+        self.as_prompt().map_or(0, |template| template.text.len() + size(template))
     }
 }
 

@@ -88,8 +88,10 @@ impl Slot {
         hex_digest(&self.seed)
     }
 
-    pub(crate) fn is_searchable(&self) -> bool {
-        !self.frozen && self.kind != SlotKind::Value(Domain::Fixed)
+    /// `named` is the agent's `prompts(..)`.
+    pub(crate) fn is_trained(&self, named: &[String], is_read_by_rewards: bool) -> bool {
+        let is_chosen = if named.is_empty() { !is_read_by_rewards } else { named.contains(&self.name) };
+        is_chosen && !self.frozen && self.kind != SlotKind::Value(Domain::Fixed)
     }
 
     pub(crate) fn is_same(self: &Arc<Self>, other: &Arc<Self>) -> bool {

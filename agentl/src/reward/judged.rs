@@ -25,7 +25,7 @@ struct Grade {
 /// A model's grade by a rubric, from 0 to 1, with its reasoning as feedback.
 ///
 /// The judge sees the whole row and the output. It is [`Trainer::judge`](crate::Trainer::judge), or else the
-/// agent's model. Training never changes the rubric.
+/// agent's model. Training leaves the rubric alone, unless the agent names it in `prompts(..)`.
 pub fn judge(rubric: impl Into<Prompt>) -> Metric {
     let rubric = rubric.into();
     Metric::awaiting("judge", move |seen| Box::pin(grade(seen, format!("{JUDGE}\n\nRubric:\n{rubric}"))))
@@ -40,12 +40,12 @@ async fn grade(seen: Seen<'_>, instructions: String) -> Scored {
     Ok(Some(Score::new(score / 10.0).feedback(reasoning)))
 }
 
-/// The cosine similarity of the output and the field's text, from 0 to 1, by the embedding model of this name.
+/// The cosine similarity of the output and the field's text, from 0 to 1, by an embedding model.
 ///
-/// The name is as for [`Llm::new`]: `text-embedding-3-small`, or `local:sentence-transformers/all-MiniLM-L6-v2`.
-pub fn embedding(field: &str, model: &str) -> Metric {
+/// The model is an [`Llm`], which can have a price, or a name such as `local:sentence-transformers/all-MiniLM-L6-v2`.
+pub fn embedding(field: &str, model: impl TryInto<Llm, Error: std::fmt::Display>) -> Metric {
     let (given, llm) =
-        (Arc::new(Given::<String>::from(field)), Llm::new(model).map_err(|error| error.to_string()));
+        (Arc::new(Given::<String>::from(field)), model.try_into().map_err(|error| error.to_string()));
     let (fields, mistake) = (given.field().into_iter().collect(), llm.as_ref().err().cloned());
     let mut metric = Metric::awaiting("embedding", move |seen| {
         let (given, llm) = (given.clone(), llm.clone());

@@ -133,13 +133,15 @@ fn refuse_too_long(length: usize, unit: &str) -> Result<(), String> {
 
 /// Whether `term` occurs in `text`, other than inside a longer word or number.
 pub(crate) fn has_term(text: &str, term: &str) -> bool {
-    // Only ASCII marks a word's edge, since some scripts put no spaces between words.
-    let joins = |a: Option<char>, b: Option<char>| {
-        [a, b].iter().all(|c| c.is_some_and(|c| c.is_ascii_alphanumeric()))
+    // From Thai onwards come the scripts that put no spaces between words.
+    let is_letter = |c: char| c.is_alphanumeric() && matches!(c, ..'\u{e00}' | '\u{1e00}'..'\u{2000}');
+    let continues = |edge: Option<char>, beyond: &mut dyn Iterator<Item = char>| match (edge, beyond.next()) {
+        (Some('0'..='9'), Some('.' | ',')) => beyond.next().is_some_and(|c| c.is_ascii_digit()),
+        (edge, next) => edge.is_some_and(is_letter) && next.is_some_and(is_letter),
     };
     let stands_alone = |(at, _): (usize, &str)| {
-        !joins(text[..at].chars().next_back(), term.chars().next())
-            && !joins(term.chars().next_back(), text[at + term.len()..].chars().next())
+        !continues(term.chars().next(), &mut text[..at].chars().rev())
+            && !continues(term.chars().next_back(), &mut text[at + term.len()..].chars())
     };
     !term.is_empty() && text.match_indices(term).any(stands_alone)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::agent::{Data, LitAgent, Output};
 use crate::dataset::decode;
@@ -86,8 +86,22 @@ impl<A: LitAgent> Erased<A> {
         }
     }
 
-    fn read(row: &Value) -> Result<(A::Input, A::Expected), String> {
-        Ok((Data::from_row(row, A::INPUT_FIELD)?, Data::from_row(row, EXPECTED_FIELD)?))
+    fn read(&self, row: &Value) -> Result<(A::Input, A::Expected), String> {
+        let label: A::Expected = Data::from_row(row, EXPECTED_FIELD, &Vec::new)?;
+        Ok((Data::from_row(row, A::INPUT_FIELD, &|| self.answer_fields(row, &label))?, label))
+    }
+
+    /// The fields that would give the answer away.
+    fn answer_fields(&self, row: &Value, label: &A::Expected) -> Vec<String> {
+        let in_label = match label.to_json().unwrap_or_default() {
+            Value::Null => Vec::new(),
+            // A label that takes every field does not say which are its own.
+            Value::Object(fields) if Some(fields.len()) < row.as_object().map(Map::len) => {
+                fields.into_iter().map(|(name, _)| name).collect()
+            }
+            _ => vec![EXPECTED_FIELD.into()],
+        };
+        self.fields().iter().map(|field| field.name.clone()).chain(in_label).collect()
     }
 }
 
@@ -97,7 +111,7 @@ impl<A: LitAgent> Agent for Erased<A> {
     }
 
     fn task(&self, row: &Value) -> Result<Task, String> {
-        let (input, label) = Self::read(row)?;
+        let (input, label) = self.read(row)?;
         self.fields().iter().try_for_each(|field| (field.check)(row, &field.name))?;
         let value_of = |field: &Field| Some((field.name.clone(), decode::field(row, &field.name)?.clone()));
         let typed = label.to_json()?;
@@ -124,8 +138,8 @@ impl<A: LitAgent> Agent for Erased<A> {
 impl<A: LitAgent> Runnable for Erased<A> {
     fn act<'a>(&'a self, row: &'a Value, llm: &'a Llm) -> BoxFuture<'a, Result<Answer, String>> {
         Box::pin(async move {
-            let (input, label) = Self::read(row)?;
-            let own_copy = Data::from_row(row, A::INPUT_FIELD)?;
+            let (input, label) = self.read(row)?;
+            let (own_copy, _) = self.read(row)?;
             let output = self.agent.rollout(own_copy, llm).await.map_err(|error| with_causes(&*error))?;
             let json = output.recorded().map_err(|problem| format!("the output: {problem}"))?;
             Ok(Answer { json, typed: Box::new((input, label, output)) })

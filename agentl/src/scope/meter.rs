@@ -61,6 +61,8 @@ impl Caps {
 pub(crate) struct Meter {
     caps: Caps,
     state: Mutex<State>,
+    /// Held by the one call that waits for room, so that the others queue in order and are not all woken.
+    turn: tokio::sync::Mutex<()>,
     settled: Notify,
 }
 
@@ -75,7 +77,7 @@ struct State {
 
 impl Meter {
     pub(crate) fn new(caps: Caps, spent: Usage) -> Self {
-        Self { caps, state: State { spent, ..State::default() }.into(), settled: Notify::new() }
+        Self { caps, state: State { spent, ..State::default() }.into(), ..Self::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -106,6 +108,7 @@ impl Meter {
             return Ok(Reservation { meter: self, held: Usage::default(), allowance: None, priced: true });
         }
         let (input, mut allowance) = (most_input(), max_tokens.unwrap_or(DEFAULT_ALLOWANCE));
+        let _turn = self.turn.lock().await;
         loop {
             let settled = self.settled.notified();
             {

@@ -91,14 +91,13 @@ impl Scope {
             Some(recording) => read(recording.read(slot, self.agent.as_deref())),
             None => {
                 stray::note(slot);
-                let loaded = installed::get(&slot.name)
-                    .filter(|value| slot.source.is_some() || slot.check(value).is_ok());
-                read(loaded.as_ref().unwrap_or(&slot.seed))
+                read(&installed::value_of(slot))
             }
         }
     }
 
     /// A handle that does not keep the rollout alive.
+    #[inline]
     pub(crate) fn remember() -> Option<WeakScope> {
         let weak = |scope: &Self| {
             let recording = Arc::downgrade(scope.recording.as_ref()?);

@@ -11,10 +11,14 @@ static WATCHERS: Mutex<Vec<(Id, Arc<OnceLock<String>>)>> = Mutex::new(Vec::new()
 /// Spares production from taking the lock.
 static WATCHER_COUNT: AtomicUsize = AtomicUsize::new(0);
 
-pub(super) fn note(slot: &Slot) {
-    if WATCHER_COUNT.load(Ordering::Relaxed) == 0 {
-        return;
+#[inline]
+pub(crate) fn note(slot: &Slot) {
+    if WATCHER_COUNT.load(Ordering::Relaxed) > 0 {
+        tell_watchers(slot);
     }
+}
+
+fn tell_watchers(slot: &Slot) {
     let Ok(runtime) = Handle::try_current() else { return };
     for (_, first) in
         WATCHERS.lock().expect("holders do not panic").iter().filter(|(id, _)| *id == runtime.id())

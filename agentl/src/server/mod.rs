@@ -182,7 +182,7 @@ impl Server {
         ServerOptions {
             host: "127.0.0.1".into(),
             port: 4747,
-            store: Some(Store::default_folder().to_string_lossy().into()),
+            store: Some(Store::default_place().to_string_lossy().into()),
             token: None,
             default_agent: "default".into(),
             lease: Duration::from_secs(8),

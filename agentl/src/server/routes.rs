@@ -78,7 +78,8 @@ struct Options {
 fn read<T: DeserializeOwned>(body: &[u8]) -> Answer<T> {
     serde_json::from_slice(body).map_err(|error| {
         // Keeping track of the path is slow, so that waits until there is an error to place.
-        let placed = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body));
+        let placed =
+            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body));
         invalid(placed.err().map_or_else(|| error.to_string(), |placed| placed.to_string()))
     })
 }
@@ -154,11 +155,17 @@ async fn claim_one(hub: Shared, Query(options): Query<Options>, headers: HeaderM
     Ok(Json(json!({"is_available": task.is_some(), "task": task})))
 }
 
-async fn claim_many(State(hub): Shared, Query(options): Query<Options>, headers: HeaderMap) -> Answer<Json<Vec<Task>>> {
+async fn claim_many(
+    State(hub): Shared,
+    Query(options): Query<Options>,
+    headers: HeaderMap,
+) -> Answer<Json<Vec<Task>>> {
     let lease = if options.agent.is_some() { hub.options.lease } else { hub.options.long_lease };
     let (agent, queue) = (checked(options.agent.as_ref().unwrap_or(&hub.options.default_agent))?, &hub.queue);
-    let (wait, most) = (options.wait.unwrap_or(DEFAULT_CLAIM_WAIT), options.most.unwrap_or(1).clamp(1, LARGEST_CLAIM));
-    let look = || async { Ok(Some(queue.claim(agent, lease, most).await?).filter(|tasks| !tasks.is_empty())) };
+    let (wait, most) =
+        (options.wait.unwrap_or(DEFAULT_CLAIM_WAIT), options.most.unwrap_or(1).clamp(1, LARGEST_CLAIM));
+    let look =
+        || async { Ok(Some(queue.claim(agent, lease, most).await?).filter(|tasks| !tasks.is_empty())) };
     let claimed = long_poll(&hub, &queue.signals.agents, agent, wait, look).await?.unwrap_or_default();
     hub.counters.claims.fetch_add(claimed.len() as u64, Relaxed);
     if claimed.len() == most as usize {

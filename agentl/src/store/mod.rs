@@ -2,12 +2,14 @@
 
 #[cfg(feature = "server")]
 pub(crate) mod batch;
+mod checkpoints;
 pub(crate) mod log;
 #[cfg(feature = "server")]
 pub(crate) mod queue;
 mod read;
 pub(crate) mod record;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -17,9 +19,10 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::checkpoints::Checkpoints;
 use crate::error::{Error, Result};
 
-pub(crate) const DEFAULT_FOLDER: &str = ".agentl";
+const DEFAULT_FOLDER: &str = ".agentl";
 const FORMAT: i64 = 1;
 /// How long to wait for another process that is writing.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,14 +39,20 @@ pub(crate) struct Store {
 pub(crate) struct Database {
     connection: Arc<Mutex<Connection>>,
     path: Arc<Path>,
+    /// `None` for a database that has no file.
+    checkpoints: Option<Arc<Checkpoints>>,
 }
 
 impl Store {
-    /// The folder that `AGENTL_STORE` names, or else `.agentl`.
+    /// What `AGENTL_STORE` names, or else `.agentl`.
+    pub(crate) fn default_place() -> OsString {
+        std::env::var_os("AGENTL_STORE").filter(|place| !place.is_empty()).unwrap_or(DEFAULT_FOLDER.into())
+    }
+
+    /// The same, unless that is the URL of a server's queue. A URL may hold a password, so it must not become a path.
     pub(crate) fn default_folder() -> PathBuf {
-        std::env::var_os("AGENTL_STORE")
-            .filter(|folder| !folder.is_empty())
-            .map_or(DEFAULT_FOLDER.into(), PathBuf::from)
+        let place = Self::default_place();
+        if place.to_string_lossy().contains("://") { DEFAULT_FOLDER.into() } else { place.into() }
     }
 
     pub(crate) fn open(folder: &Path) -> Result<Self> {
@@ -109,12 +118,13 @@ impl Database {
                 .and_then(|()| std::fs::write(folder.join(".gitignore"), "*\n"));
             create.map_err(Error::file(folder))?;
         }
-        Self::open(&folder.join(file), schema)
+        let database = Self::open(&folder.join(file), schema)?;
+        Ok(Self { checkpoints: Some(Checkpoints::of(database.path.clone()).into()), ..database })
     }
 
     fn open(path: &Path, schema: &str) -> Result<Self> {
         let connection = Connection::open(path).map_err(|error| explain(path, &error))?;
-        let database = Self { connection: Arc::new(connection.into()), path: path.into() };
+        let database = Self { connection: Arc::new(connection.into()), path: path.into(), checkpoints: None };
         match database.with(|db| prepare(db, schema))? {
             FORMAT => Ok(database),
             newer => Err(Error::Store(format!(
@@ -125,6 +135,7 @@ impl Database {
     }
 
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.checkpoints.iter().for_each(|checkpoints| checkpoints.count_use());
         let mut connection = self.connection.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         work(&mut connection).map_err(|error| explain(&self.path, &error))
     }
@@ -135,7 +146,7 @@ fn prepare(db: &mut Connection, schema: &str) -> rusqlite::Result<i64> {
     let format = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get(0));
     db.busy_timeout(BUSY_TIMEOUT)?;
     // In WAL mode, NORMAL loses nothing when the process is killed, and spares a disk flush for each call.
-    // A checkpoint does flush, and holds up every rollout, so they are far apart.
+    // The writer's own checkpoints only let the log start again, so they are far apart.
     db.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000; PRAGMA foreign_keys = ON",
     )?;

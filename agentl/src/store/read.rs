@@ -68,24 +68,30 @@ impl Store {
         self.database.with(|db| db.prepare(sql)?.query_map([run], |row| json_at(row, 0))?.collect())
     }
 
-    /// Each version's rollouts, in the order in which they ended.
+    /// Each version's rollouts, in the order in which they ended. A failure has the run's lowest reward, or 0.
     pub(crate) fn listing(&self, run: i64) -> Result<HashMap<String, Vec<Listed>>> {
+        // The index finds where the run starts, and from there reading in order is quicker.
+        let sql = "SELECT version, key, task, held_out, reward, reward IS 0 AND outline ->> 'error' NOT NULL FROM rollouts
+                   WHERE rowid >= (SELECT min(rowid) FROM rollouts WHERE run = ?1) AND +run = ?1 ORDER BY rowid";
+        let mut listing = HashMap::<_, Vec<_>>::new();
         self.database.with(|db| {
-            let mut query = db.prepare(
-                "SELECT version, key, task, held_out, reward FROM rollouts WHERE +run = ? ORDER BY rowid",
-            )?;
-            let (mut rows, mut listing) = (query.query([run])?, HashMap::<_, Vec<_>>::new());
+            let mut query = db.prepare(sql)?;
+            let mut rows = query.query([run])?;
             while let Some(row) = rows.next()? {
                 let [key, task] = [row.get(1)?, row.get(2)?].map(i64::cast_unsigned);
-                listing.entry(row.get(0)?).or_default().push(Listed {
-                    key,
-                    task,
-                    held_out: row.get(3)?,
-                    reward: row.get(4)?,
-                });
+                let listed =
+                    Listed { key, task, held_out: row.get(3)?, reward: row.get(4)?, failed: row.get(5)? };
+                listing.entry(row.get(0)?).or_default().push(listed);
             }
-            Ok(listing)
-        })
+            Ok(())
+        })?;
+        let floor = listing.values().flatten().filter_map(|listed| listed.reward).fold(0.0, f64::min);
+        listing
+            .values_mut()
+            .flatten()
+            .filter(|listed| listed.failed)
+            .for_each(|listed| listed.reward = Some(floor));
+        Ok(listing)
     }
 
     /// A whole rollout, which ran with the resources `given`.

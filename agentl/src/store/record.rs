@@ -169,4 +169,5 @@ pub(crate) struct Listed {
     pub(crate) task: u64,
     pub(crate) held_out: bool,
     pub(crate) reward: Option<f64>,
+    pub(crate) failed: bool,
 }

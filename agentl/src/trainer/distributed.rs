@@ -38,6 +38,7 @@ impl Trainer {
         seeds: &Resources,
         data: impl Into<Split>,
     ) -> Result<Outcome> {
+        self.require_model()?;
         let client = self
             .workers
             .clone()

@@ -46,6 +46,8 @@ pub struct Evaluation {
     /// Anything else that you should know.
     pub notes: Vec<String>,
     #[serde(skip)]
+    failures: Vec<usize>,
+    #[serde(skip)]
     stored: Stored,
 }
 
@@ -59,6 +61,14 @@ struct Stored {
 }
 
 impl Evaluation {
+    /// Scores failures no higher than anything in `other`, so that crashing never beats a negative reward.
+    pub(crate) fn share_floor_with(&mut self, other: &Self) {
+        let floor =
+            self.scores.iter().chain(&other.scores).flatten().fold(0.0, |floor, &score| score.min(floor));
+        self.failures.iter().for_each(|&row| self.scores[row] = Some(floor));
+        self.score = mean(self.scores.iter().copied().flatten()).unwrap_or(self.score);
+    }
+
     /// The rollouts, in the order of the data.
     pub fn rollouts(&self) -> impl Iterator<Item = Result<Rollout>> + '_ {
         let Stored { store, keys, resources, slots } = &self.stored;
@@ -97,6 +107,8 @@ async fn evaluate(engine: &mut Engine) -> Result<Evaluation> {
     let no_score = || {
         Error::Setup(format!("no row got a score: {}", engine.first_unscored.as_deref().unwrap_or_default()))
     };
+    let failures: Vec<_> =
+        (0..rows.len()).filter(|&at| engine.table.failures(ONLY, &rows[at..=at]) > 0).collect();
     Ok(Evaluation {
         run: engine.log.id,
         score: mean(scores.iter().copied().flatten()).ok_or_else(no_score)?,
@@ -107,7 +119,8 @@ async fn evaluate(engine: &mut Engine) -> Result<Evaluation> {
             .map(|(name, _, mean)| (name.into(), mean))
             .collect(),
         rows: rows.len(),
-        failed: engine.table.failures(ONLY, &rows),
+        failed: failures.len(),
+        failures,
         unscored: scores.iter().filter(|score| score.is_none()).count(),
         scores,
         usage: engine.budget.usage(),

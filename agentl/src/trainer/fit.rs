@@ -26,6 +26,9 @@ impl Trainer {
         let result = self.unless_interrupted(self.search_and_test(&mut search)).await;
         let outcome = session::end(&search.engine, result)?;
         search.engine.progress.say(format!("\n{outcome}"));
+        if self.summarises && outcome.verdict != Verdict::NoGain {
+            search.engine.progress.say(outcome.how_to_use());
+        }
         Ok(outcome)
     }
 

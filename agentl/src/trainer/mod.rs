@@ -51,6 +51,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 #[must_use]
 pub struct Trainer {
     pub(crate) llm: Llm,
+    /// Why `llm` cannot be used.
+    no_model: Option<String>,
     critic: Option<Llm>,
     judge: Option<Llm>,
     optimizer: Arc<dyn BoxedOptimizer>,
@@ -58,7 +60,7 @@ pub struct Trainer {
     max_critic_calls: Option<usize>,
     caps: Caps,
     max_time: Option<Duration>,
-    pub(crate) concurrency: usize,
+    concurrency: usize,
     timeout: Duration,
     pub(crate) seed: u64,
     resources: Resources,
@@ -76,6 +78,7 @@ impl Trainer {
     pub fn new(llm: Llm) -> Self {
         Self {
             llm,
+            no_model: None,
             critic: None,
             judge: None,
             optimizer: Arc::new(Race::new()),
@@ -94,6 +97,17 @@ impl Trainer {
             quiet: false,
             summarises: true,
             catches_ctrl_c: true,
+        }
+    }
+
+    /// A trainer for the model that `MODEL` names, as in [`Llm::from_env`].
+    ///
+    /// A missing model or endpoint is an error only once an agent is to run, so `--help` and `apply` need neither.
+    pub fn from_env() -> Self {
+        let unset = || Error::Setup("name a model in MODEL, in the environment or in .env".into());
+        match Llm::from_env().and_then(|llm| llm.ok_or_else(unset)) {
+            Ok(llm) => Self::new(llm),
+            Err(error) => Self { no_model: Some(error.to_string()), ..Self::new(Llm::scripted(|_| "")) },
         }
     }
 
@@ -167,7 +181,7 @@ impl Trainer {
         Self { store: None, ..self }
     }
 
-    /// Continues this agent's latest stored run, if there is one. `AGENTL_RESUME=1` does the same.
+    /// With `true`, continues this agent's latest stored run, if there is one. `AGENTL_RESUME=1` does so either way.
     pub fn resume(self, resume: bool) -> Self {
         Self { resume: resume || self.resume, ..self }
     }
@@ -213,12 +227,17 @@ impl Trainer {
     }
 
     pub(crate) fn in_process(&self, agent: impl LitAgent) -> Result<Arc<InProcess>> {
+        self.require_model()?;
         let judge = self.judge_model();
         Ok(InProcess {
             agent: Arc::new(Erased::new(agent)?),
             models: Models { task: self.llm.clone(), judge },
         }
         .into())
+    }
+
+    fn require_model(&self) -> Result<()> {
+        self.no_model.clone().map_or(Ok(()), |problem| Err(Error::Setup(problem)))
     }
 
     pub(crate) fn critic_model(&self) -> Llm {
@@ -234,7 +253,7 @@ impl Trainer {
         Self { resources: self.resources.overlaid(&resources), ..self }
     }
 
-    /// For a caller that prints the result itself.
+    /// For a caller that says by itself what to do with the result.
     pub(crate) fn without_summary(self) -> Self {
         Self { summarises: false, ..self }
     }

@@ -139,9 +139,17 @@ impl Outcome {
         [self.baseline, self.trained].iter().all(|score| (0.0..=1.0).contains(score))
     }
 
+    pub(super) fn how_to_use(&self) -> String {
+        match &self.file {
+            Some(file) => format!("The prompts are in {}. To use them, save or copy that file and call `agentl::load` on it.", file.display()),
+            None => "To use the prompts, call `outcome.save(\"prompts.toml\")`, then `agentl::load(\"prompts.toml\")`.".into(),
+        }
+    }
+
     /// The verdict in a sentence or two.
     pub(crate) fn headline(&self) -> String {
         let rows = match self.rows {
+            0 if self.verdict == Verdict::NoGain => "the rows that it ran".into(),
             0 => "different rows".into(),
             rows => counted(rows, if self.held_out { "held-out row" } else { "validation row" }),
         };
@@ -177,7 +185,7 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.headline())?;
         let score = |score: Option<f64>| score.map_or("n/a".into(), |score| format!("{score:.3}"));
-        for reward in self.rewards.iter().filter(|_| self.rewards.len() > 1) {
+        for reward in self.rewards.iter().filter(|_| self.rewards.len() > 1 && self.rows > 0) {
             writeln!(
                 f,
                 "  {} (weight {}): {} → {}",
@@ -202,23 +210,7 @@ impl fmt::Display for Outcome {
         self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
         let (rollouts, critic_calls) =
             (counted(self.rollouts, "rollout"), counted(self.critic_calls, "critic call"));
-        writeln!(
-            f,
-            "Used {rollouts}, {critic_calls} and {} in {:.1} s.",
-            spending(self.usage),
-            self.seconds
-        )?;
-        match &self.file {
-            Some(file) => write!(
-                f,
-                "The prompts are in {}. To use them, save or copy that file and call `agentl::load` on it.",
-                file.display()
-            ),
-            None => write!(
-                f,
-                "To use the prompts, call `outcome.save(\"prompts.toml\")`, then `agentl::load(\"prompts.toml\")`."
-            ),
-        }
+        write!(f, "Used {rollouts}, {critic_calls} and {} in {:.1} s.", spending(self.usage), self.seconds)
     }
 }
 

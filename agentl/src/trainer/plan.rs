@@ -14,9 +14,9 @@ const SMALL_TEST: usize = 30;
 impl Trainer {
     /// Cuts the test to at most half the budget, and refuses a budget that leaves no search.
     pub(super) fn plan(&self, tasks: &mut Tasks) -> Result<()> {
-        let (given, affordable) = (tasks.test.len(), self.budget / 4);
+        let (given, affordable) = (tasks.test.len(), (self.budget / 4).max(1));
         let needed = 2 * tasks.val.len().min(FEWEST_PAIRED_ROWS);
-        if self.budget - 2 * given.min(affordable) < needed {
+        if self.budget < needed + 2 * given.min(affordable) {
             let enough = needed + (2 * given).min(needed);
             return Err(Error::Setup(format!(
                 "a budget of {} is too small to search: comparing the seed with one other candidate takes at least {enough}",
@@ -27,13 +27,6 @@ impl Trainer {
             tasks.test.truncate(affordable);
             tasks.notes.push(format!(
                 "The test uses a seeded sample of {affordable} of the {given} test rows, to stay within half the budget."
-            ));
-        }
-        if (1..SMALL_TEST).contains(&tasks.test.len()) {
-            let (rows, points) = (tasks.test.len(), (150.0 / (tasks.test.len() as f64).sqrt()).min(100.0));
-            tasks.notes.push(format!(
-                "With {}, a gain under about {points:.0} points cannot be told from luck.",
-                counted(rows, "test row")
             ));
         }
         Ok(())
@@ -58,9 +51,17 @@ impl Trainer {
         let tokens: u64 = work.iter().map(|(_, read, written)| read + written).sum();
         let cost: Option<f64> =
             work.iter().map(|&(price, read, written)| Some(price?.usage(read, written).cost)).sum();
+        let tested = tasks.test.len();
+        let warning = (1..SMALL_TEST).contains(&tested).then(|| {
+            let points = (150.0 / (tested as f64).sqrt()).min(100.0);
+            format!(
+                "\nWith {}, a gain under about {points:.0} points may not be told from luck.",
+                counted(tested, "test row")
+            )
+        });
         format!(
             "Training `{agent}` on {}: {} to learn from, {} held out.\n\
-             At most {} and {}: roughly {} tokens{} if a rollout makes one call.",
+             At most {} and {}: roughly {} tokens{} if a rollout makes one call.{}",
             self.llm.name(),
             counted(tasks.searched().len(), "row"),
             tasks.test.len(),
@@ -68,6 +69,7 @@ impl Trainer {
             counted(self.critic_call_cap(), "critic call"),
             thousands(tokens.next_multiple_of(1_000)),
             cost.map(|cost| format!(" ({})", money(cost))).unwrap_or_default(),
+            warning.unwrap_or_default(),
         )
     }
 }

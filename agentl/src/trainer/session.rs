@@ -117,7 +117,7 @@ pub(super) fn end<T: serde::Serialize>(engine: &Engine, result: Result<T>) -> Re
             } else {
                 String::new()
             };
-            let resume = "To go on without paying again, run with `--resume` or AGENTL_RESUME=1";
+            let resume = "To go on without paying again, run the same command with `--resume` added, or with AGENTL_RESUME=1";
             Err(Error::Stopped(format!("run {} stopped: {cause}\n{best}{resume}", log.id)))
         }
         (error, _) => Err(error),

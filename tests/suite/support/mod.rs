@@ -6,7 +6,7 @@ pub mod provider;
 use std::sync::{Arc, Mutex};
 
 use agentl::reward::exact;
-use agentl::{Dataset, Llm, Prompt, Reply, Request, Split, Trainer, lit_agent, optimizable_prompt};
+use agentl::{Dataset, Llm, Prompt, Reply, Request, Role, Split, Trainer, lit_agent, optimizable_prompt};
 use serde_json::json;
 
 pub const SEED: &str = "Repeat the word.";
@@ -43,6 +43,26 @@ pub fn number_in(word: &str) -> usize {
 /// Right when its system prompt says "CAPITALS", and blind to examples.
 pub fn obedient(request: &Request) -> String {
     if request.system().contains("CAPITALS") { right_answer(request.user()) } else { request.user().into() }
+}
+
+/// Ignores instructions, and is right once it has seen an example.
+pub fn imitator(request: &Request) -> String {
+    let has_examples = request.messages.iter().any(|message| message.role == Role::Assistant);
+    if has_examples { right_answer(request.user()) } else { "no".into() }
+}
+
+/// Each prompt is right on its own pseudo-random half of the rows.
+pub fn noisy(request: &Request) -> String {
+    let hash = format!("{:?}", request.messages)
+        .bytes()
+        .fold(0_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    if hash >> 40 & 1 == 0 { right_answer(request.user()) } else { "no".into() }
+}
+
+pub fn restless_critic() -> Llm {
+    Llm::scripted(|request| {
+        tagged(&format!("Idea {}.", request.user().bytes().map(usize::from).sum::<usize>()))
+    })
 }
 
 pub fn tagged(prompt: &str) -> String {

@@ -16,7 +16,6 @@ use crate::error::{Error, Result};
 use crate::langsmith::LangSmith;
 use crate::server::Server;
 use crate::store::Store;
-use crate::store::queue::is_postgres;
 
 /// Looks at stored runs, serves workers, and trains programs in any language.
 #[derive(Parser)]
@@ -91,7 +90,7 @@ pub async fn main() -> ExitCode {
 
 async fn obey(command: Command, place: Option<String>) -> Result<Said> {
     let folder = || match &place {
-        Some(url) if is_postgres(url) => {
+        Some(url) if url.contains("://") => {
             Err(Error::Setup("PostgreSQL holds a server's queue; runs are in a folder".into()))
         }
         place => Ok(place.as_ref().map_or_else(Store::default_folder, PathBuf::from)),

@@ -12,9 +12,9 @@ use crate::dataset::split::Split;
 use crate::error::{Error, Result};
 use crate::executor::command::Command;
 use crate::executor::foreign::Foreign;
+use crate::files::read_file;
 use crate::llm::Llm;
 use crate::resource::file::Text;
-use crate::text::read_file;
 use crate::trainer::Trainer;
 
 #[derive(Args)]
@@ -30,9 +30,6 @@ pub(super) struct Options {
     /// The model behind the proxy [default: MODEL]
     #[arg(long)]
     model: Option<String>,
-    /// The model that rewrites prompts [default: the same]
-    #[arg(long)]
-    critic: Option<String>,
     /// The prices of a million input and output tokens, for --max-cost
     #[arg(long, num_args = 2, value_names = ["INPUT", "OUTPUT"], conflicts_with = "critic")]
     price: Vec<f64>,
@@ -56,15 +53,8 @@ impl Options {
         if let [input, output] = self.price[..] {
             llm = llm.price(input, output);
         }
-        let trainer = self
-            .critic
-            .as_deref()
-            .map(Llm::new)
-            .transpose()?
-            .into_iter()
-            .fold(Trainer::new(llm.clone()), Trainer::critic);
-        let (trainer, _server) =
-            self.train.connect(self.train.configure(trainer.store(store)), &self.agent).await?;
+        let trainer = self.train.configure(Trainer::new(llm.clone()).store(store))?;
+        let (trainer, _server) = self.train.connect(trainer, &self.agent).await?;
         let outcome = match self.command.is_empty() {
             true => trainer.fit_external(&self.agent, &seeds, data).await?,
             false => {

@@ -2,6 +2,7 @@
 
 mod reply;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::blame::Suspect;
@@ -161,16 +162,19 @@ fn case(task: &Task, rollout: &Rollout, longest_text: usize) -> String {
     text + "</case>\n"
 }
 
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    text.split_inclusive(['.', '\n']).map(str::trim).filter(|sentence| !sentence.is_empty())
+}
+
 /// What a candidate added to its parent's text, or else removed.
 fn edit_made_by(search: &Search, child: Candidate, slot: &Slot) -> Option<String> {
     let [old, new] =
         [search.parent(child)?, child].map(|candidate| search.template(candidate, slot).text.as_str());
     let only_in = |text: &str, other: &str| {
-        let sentences = text.split_inclusive(['.', '\n']).map(str::trim);
-        sentences.filter(|sentence| !other.contains(sentence)).collect::<Vec<_>>().join(" ")
+        let known: HashSet<_> = sentences(other).collect();
+        sentences(text).filter(|sentence| !known.contains(sentence)).collect::<Vec<_>>().join(" ")
     };
-    let edit = match only_in(new, old) {
-        _ if old == new => return None,
+    let edit = match (old != new).then(|| only_in(new, old))? {
         added if added.is_empty() => format!("removing: {}", only_in(old, new)),
         added => format!("adding: {added}"),
     };

@@ -17,7 +17,9 @@ use crate::resource::slot::SlotKind;
 use crate::spawned::Spawned;
 
 const DEFAULT_MOST_EXAMPLES: usize = 16;
-const FEWEST_IN_A_SET: usize = 6;
+const FEWEST_IN_A_SET: usize = 8;
+/// One example of a class shows its label, and it takes more to show what the class has in common.
+const EXAMPLES_OF_A_CLASS: usize = 3;
 /// How many of a parent's failures are added to its examples at a time.
 const EXAMPLES_ADDED: usize = 3;
 
@@ -52,6 +54,8 @@ pub(super) struct Proposer {
     train: Vec<Row>,
     most_examples: usize,
     example_sets: usize,
+    /// The candidates that merges have taken from.
+    donors: Vec<Candidate>,
     blame: Blame,
 }
 
@@ -62,6 +66,7 @@ impl Proposer {
             rows,
             most_examples: most_examples.unwrap_or(DEFAULT_MOST_EXAMPLES),
             example_sets: 0,
+            donors: Vec::new(),
             blame: Blame::default(),
         }
     }
@@ -73,7 +78,7 @@ impl Proposer {
             Kind::Rewrite | Kind::Edit => search.critic_calls_left() > 0 && !search.text_slots().is_empty(),
             Kind::Examples => self.most_examples > 0 && !search.example_slots().is_empty(),
             Kind::Value => slots.iter().any(|slot| matches!(slot.kind, SlotKind::Value(_))),
-            Kind::Merge => slots.len() > 1 && merge::proposal(search, leader, &self.rows).is_some(),
+            Kind::Merge => merge::proposal(search, leader, &self.rows, &self.donors).is_some(),
         });
         offered.into()
     }
@@ -86,7 +91,12 @@ impl Proposer {
             Kind::Edit => return self.ask_critic(search, order, "small edit", SMALL_EDIT),
             Kind::Examples => self.examples(search, parent)?,
             Kind::Value => tune::proposal(search, parent),
-            Kind::Merge => merge::proposal(search, parent, &self.rows),
+            Kind::Merge => {
+                merge::proposal(search, parent, &self.rows, &self.donors).map(|(donor, proposal)| {
+                    self.donors.push(donor);
+                    proposal
+                })
+            }
         };
         let advice = proposal.map(|proposal| Advice { result: Ok(proposal), usage: Default::default() });
         Ok(advice.map(|advice| -> Coming { Box::pin(std::future::ready(Ok(advice))) }))
@@ -137,7 +147,10 @@ impl Proposer {
             replies.dedup();
             // Where replies repeat they are classes, and a set should show each.
             let classes = if 2 * replies.len() <= drawn.len() { replies.len() } else { 0 };
-            let wanted = classes.max(FEWEST_IN_A_SET).max(current.len()).min(self.most_examples);
+            let wanted = (EXAMPLES_OF_A_CLASS * classes)
+                .max(FEWEST_IN_A_SET)
+                .max(current.len())
+                .min(self.most_examples);
             (Vec::new(), drawn, wanted.min(self.rows.len().div_ceil(4)))
         };
         // Half the rows stay free, to score the lineage on.

@@ -144,8 +144,15 @@ impl Queue {
 
     /// Queues a task once, however often it is sent, pinned to these resources or else the latest.
     /// Returns whether it is new and the resources are known.
-    pub(crate) async fn enqueue(&self, id: &str, agent: &str, body: &str, resources_id: Option<&str>) -> Result<bool> {
-        let is_new = self.enqueue.run(id, (id, agent, body, resources_id, &self.no_resources)).await?.is_some();
+    pub(crate) async fn enqueue(
+        &self,
+        id: &str,
+        agent: &str,
+        body: &str,
+        resources_id: Option<&str>,
+    ) -> Result<bool> {
+        let is_new =
+            self.enqueue.run(id, (id, agent, body, resources_id, &self.no_resources)).await?.is_some();
         self.signals.task_queued(agent);
         Ok(is_new)
     }

@@ -19,7 +19,8 @@ use crate::spawned::Spawned;
 const FORMAT: i64 = 1;
 const CONNECTIONS: usize = 16;
 /// A plan that was made for an empty queue is kept, and would read all of a full one.
-const ALWAYS_USE_INDEXES: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
+const ALWAYS_USE_INDEXES: &str =
+    "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
                                   SET enable_mergejoin = off; SET jit = off";
 /// `NOTIFY` makes commits take turns, so news is gathered for this long and sent apart from the writes.
 const NEWS_INTERVAL: Duration = Duration::from_millis(2);

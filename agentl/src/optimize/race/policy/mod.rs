@@ -44,6 +44,8 @@ const EMPTY_PENALTY: usize = 3;
 const HOPED_CRITIC_DRIFT: f64 = 0.1;
 /// A challenger is run while it could beat the leader by this many standard errors' luck.
 const OPTIMISM_Z: f64 = 1.7;
+/// Rollouts that any candidate gets, since even the child of a poor parent may be a leap.
+const FIRST_LOOK: usize = 2;
 /// The leader is in every comparison, so it is run this many times as often as a challenger.
 const LEADER_RATIO: usize = 2;
 /// The winner must beat the seed by this many standard errors.
@@ -370,6 +372,9 @@ impl Policy {
             if can_run(&finalist) {
                 return Some(finalist);
             }
+        }
+        if let Some(unseen) = (0..self.candidates.len()).find(|id| runs(*id) < FIRST_LOOK && can_run(id)) {
+            return Some(unseen);
         }
         let promise = |id| self.posterior.advantage(id, self.leader).bound(OPTIMISM_Z);
         // A rival that has run on every row is still settled by running the leader.

@@ -1,15 +1,18 @@
-//! A prompt that has its arguments but is not yet rendered.
+//! A prompt that has its arguments, and takes its text from the rollout that reads it.
+
+pub(crate) mod layout;
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::message::{Message, Role};
 use crate::resource::slot::{Slot, SlotKind};
-use crate::resource::{PromptTemplate, Resource};
-use crate::scope::{Scope, WeakScope};
+use crate::resource::{PromptTemplate, Resource, installed};
+use crate::scope::{Scope, WeakScope, stray};
 use crate::template;
 
 /// Text for a model, which training can change.
@@ -20,10 +23,12 @@ use crate::template;
 #[derive(Clone)]
 pub struct Prompt {
     slot: Option<Cow<'static, Arc<Slot>>>,
-    /// The arguments' values end to end, or the whole text of a prompt with no slot.
+    /// Text that holds the arguments' values, or the whole text of a prompt with no slot.
     values: String,
-    /// Each argument's name, and where its value ends.
-    arguments: SmallVec<[(Cow<'static, str>, usize); 4]>,
+    /// Each argument's name, and where its value is.
+    arguments: SmallVec<[(Cow<'static, str>, Range<usize>); 3]>,
+    /// Set if `values` is the whole prompt, as it reads in this generation of loaded values.
+    filled_in: Option<u64>,
     /// Serves a prompt that is made in a rollout and rendered on another thread.
     made_in: Option<WeakScope>,
 }
@@ -36,15 +41,16 @@ impl Prompt {
     /// assert_eq!(prompt.to_string(), "Greet Ada.");
     /// ```
     pub fn new(name: &str, seed: impl Into<PromptTemplate>) -> Self {
-        Self::of(Cow::Owned(Slot::new(name, SlotKind::Prompt, Resource::Prompt(seed.into())).into()), 0)
+        Self::of(Cow::Owned(Slot::new(name, SlotKind::Prompt, Resource::Prompt(seed.into())).into()))
     }
 
     /// Gives a placeholder its value.
-    #[inline]
     pub fn with(mut self, placeholder: impl Into<Cow<'static, str>>, value: impl Display) -> Self {
         if self.slot.is_some() {
+            let start = self.values.len();
             write!(self.values, "{value}").expect("writing to a string");
-            self.arguments.push((placeholder.into(), self.values.len()));
+            self.arguments.push((placeholder.into(), start..self.values.len()));
+            self.filled_in = None;
         }
         self
     }
@@ -56,9 +62,20 @@ impl Prompt {
     }
 
     #[inline]
-    pub(crate) fn of(slot: Cow<'static, Arc<Slot>>, arguments: usize) -> Self {
-        let values = String::with_capacity(32 * arguments);
-        Self { slot: Some(slot), values, arguments: SmallVec::new(), made_in: Scope::remember() }
+    fn of(slot: Cow<'static, Arc<Slot>>) -> Self {
+        let (values, arguments) = Default::default();
+        Self { slot: Some(slot), values, arguments, filled_in: None, made_in: Scope::remember() }
+    }
+
+    /// The text here and now, or `None` if that is `values` as it stands.
+    #[inline]
+    fn refilled(&self) -> Option<String> {
+        let is_current = self.filled_in == Some(installed::generation());
+        if is_current && self.made_in.is_none() && Scope::remember().is_none() {
+            stray::note(self.slot.as_ref()?);
+            return None;
+        }
+        self.read(&Scope::current(), |template| self.fill(template))
     }
 
     pub(crate) fn name(&self) -> Option<&str> {
@@ -83,9 +100,8 @@ impl Prompt {
 
     fn fill(&self, template: &PromptTemplate) -> String {
         let value = |placeholder: &str| {
-            let index = self.arguments.iter().rposition(|(name, _)| name == placeholder)?;
-            let start = index.checked_sub(1).map_or(0, |before| self.arguments[before].1);
-            Some(&self.values[start..self.arguments[index].1])
+            let (_, place) = self.arguments.iter().rfind(|(name, _)| name == placeholder)?;
+            Some(&self.values[place.clone()])
         };
         let mut text = String::with_capacity(template.text.len() + self.values.len());
         template::render(&template.text, value, &mut text);
@@ -94,14 +110,15 @@ impl Prompt {
 }
 
 impl From<Prompt> for String {
+    #[inline]
     fn from(prompt: Prompt) -> Self {
-        prompt.read(&Scope::current(), |template| prompt.fill(template)).unwrap_or(prompt.values)
+        prompt.refilled().unwrap_or(prompt.values)
     }
 }
 
 impl Display for Prompt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.read(&Scope::current(), |template| self.fill(template)).as_ref().unwrap_or(&self.values))
+        f.pad(self.refilled().as_ref().unwrap_or(&self.values))
     }
 }
 
@@ -113,7 +130,7 @@ impl fmt::Debug for Prompt {
 
 impl From<String> for Prompt {
     fn from(text: String) -> Self {
-        Self { slot: None, values: text, arguments: SmallVec::new(), made_in: None }
+        Self { slot: None, values: text, arguments: SmallVec::new(), filled_in: None, made_in: None }
     }
 }
 
