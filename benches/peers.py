@@ -61,7 +61,9 @@ def lightning(algorithm: Any, rollout: Callable[[str, str], float], rows: str, *
 
     seed = {"prompt": agl.PromptTemplate(template=PROMPT, engine="f-string")}
     runner = agl.LitAgentRunner(tracer=agl.OtelTracer(), poll_interval=0.05, interval_jitter=0.01)
-    trainer = agl.Trainer(algorithm=algorithm, initial_resources=seed, tracer=agl.OtelTracer(), runner=runner, **options)
+    trainer = agl.Trainer(
+        algorithm=algorithm, initial_resources=seed, tracer=agl.OtelTracer(), runner=runner, **options
+    )
     trainer.fit(Agent(), train_dataset=tickets(rows), val_dataset=tickets(rows))
 
 

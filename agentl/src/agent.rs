@@ -145,10 +145,16 @@ pub trait Data: Sized + Send + Sync + 'static {
     fn from_row(row: &Value, field: &str, hidden: decode::Hidden) -> Result<Self, String>;
     #[doc(hidden)]
     fn to_json(&self) -> Result<Value, String>;
+    #[doc(hidden)]
+    fn struct_fields() -> &'static [&'static str];
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Data for T {
+    fn struct_fields() -> &'static [&'static str] {
+        decode::struct_fields::<T>()
+    }
+
     fn from_row(row: &Value, field: &str, hidden: decode::Hidden) -> Result<Self, String> {
         decode::from_row(row, field, hidden)
     }

@@ -131,7 +131,10 @@ async fn the_type_decides_what_a_cell_means() {
 
 #[derive(Serialize, Deserialize)]
 struct Label {
+    #[serde(alias = "team")]
     queue: String,
+    note: Option<String>,
+    source: Option<String>,
 }
 
 #[lit_agent(expected = Label, rewards(agentl::reward::exact("answer")))]
@@ -141,9 +144,13 @@ async fn takes_any_field(row: &Value) -> String {
 
 #[tokio::test]
 async fn an_input_that_takes_any_field_is_not_given_the_answer() {
-    let row = json!({"text": "hi", "Answer": "a", "queue": "b"});
-    let rollout = trainer(Llm::scripted(|_| "")).dev(takes_any_field::AGENT, row).await.unwrap();
-    assert_eq!(rollout.output.unwrap(), r#"{"text":"hi"}"#);
+    for row in [
+        json!({"text": "hi", "Answer": "a", "queue": "b"}),
+        json!({"text": "hi", "answer": "a", "team": "b"}),
+    ] {
+        let rollout = trainer(Llm::scripted(|_| "")).dev(takes_any_field::AGENT, row).await.unwrap();
+        assert_eq!(rollout.output.unwrap(), r#"{"text":"hi"}"#);
+    }
 }
 
 proptest! {

@@ -126,6 +126,9 @@ async fn listener(word: &str, llm: &Llm) -> anyhow::Result<String> {
     let mut response = request.send().await?;
     let first = String::from_utf8(response.chunk().await?.unwrap().into())?;
     FIRST_CHUNK_READ.notify_waiters();
+    if word == "endless" {
+        return Ok(first);
+    }
     Ok(first + &response.text().await?)
 }
 
@@ -141,13 +144,18 @@ async fn a_stream_is_passed_on_as_it_arrives_and_recorded_whole() {
             json!({"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls"}]}),
             json!({"choices": null, "usage": {"prompt_tokens": 70, "completion_tokens": 7}}),
         ];
-        let (first, is_broken) =
-            (delta(json!({"role": "assistant", "content": "Hel"})), call.user() == "broken");
+        let first = delta(json!({"content": "Hel"}));
         let rest = stream::once(FIRST_CHUNK_READ.notified()).flat_map(move |()| stream::iter(rest.clone()));
-        match call.number {
-            0 => streams(stream::iter([json!({"error": {"code": 503, "message": "not yet"}})])),
-            1 => fails(422, "extra field: stream_options"),
-            _ => streams(stream::iter([first]).chain(rest).take(if is_broken { 2 } else { 9 })),
+        let (role, not_yet) =
+            (delta(json!({"role": "assistant", "content": ""})), json!({"error": {"code": 503}}));
+        match call.user() {
+            _ if call.number == 0 => streams(stream::iter([role, not_yet])),
+            "endless" => streams(stream::repeat(first).then(async |chunk| {
+                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+                chunk
+            })),
+            "broken" => streams(stream::iter([role, first]).chain(rest.take(1))),
+            _ => streams(stream::iter([role, first]).chain(rest)),
         }
     })
     .await;
@@ -156,14 +164,29 @@ async fn a_stream_is_passed_on_as_it_arrives_and_recorded_whole() {
     let rollout = trainer.dev(listener::AGENT, json!({"word": "whole"})).await.unwrap();
     assert_eq!(
         (rollout.final_reward, rollout.usage.tokens(), provider.count()),
-        (Some(1.0), 77, 3),
+        (Some(1.0), 77, 2),
         "{rollout}"
     );
     assert_says(&rollout, &["Hello [key]", "double({\"n\":4})", "halve({})"]);
-    let events = rollout.output.unwrap().to_string();
+    let events = rollout.output.unwrap().as_str().unwrap().to_owned();
     assert!(!events.contains(KEY) && events.matches("data: ").count() == 7, "{events}");
+    assert_says(events, &[r#"{"role":"assistant","content":"Hel"}"#, r#"{"index":1,"id":"b""#]);
 
     let broken = trainer.dev(listener::AGENT, json!({"word": "broken"})).await.unwrap();
-    assert_eq!((broken.final_reward, provider.count()), (None, 4), "a stream that has begun is not repeated");
+    assert_eq!((broken.final_reward, provider.count()), (None, 3), "a stream that has begun is not repeated");
     assert_says(broken, &["the stream ended early"]);
+
+    let left = trainer.dev(listener::AGENT, json!({"word": "endless"})).await.unwrap();
+    assert!(left.usage.output_tokens > 0 && left.trace.model_calls().count() == 1, "{left}");
+}
+
+#[tokio::test]
+async fn a_provider_that_cannot_count_a_stream_is_asked_for_the_whole_reply() {
+    let provider = Provider::start(|call| match call.body["stream"].as_bool() {
+        Some(true) => fails(422, "extra field: stream_options"),
+        _ => says("whole"),
+    })
+    .await;
+    let rollout = trainer(provider.llm("m")).dev(listener::AGENT, json!({"word": "a"})).await.unwrap();
+    assert_eq!((rollout.final_reward, rollout.usage.tokens()), (Some(1.0), 25), "{rollout}");
 }

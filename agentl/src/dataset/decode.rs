@@ -123,6 +123,38 @@ impl<'de> Deserializer<'de> for Row<'_> {
     forward_to_deserialize_any! { bytes byte_buf unit_struct tuple tuple_struct map identifier ignored_any }
 }
 
+/// The names under which a struct reads its fields, with their aliases. Any other type has none.
+pub(crate) fn struct_fields<T: DeserializeOwned>() -> Names {
+    let mut names: Names = &[];
+    let _ = T::deserialize(FieldsProbe(&mut names));
+    names
+}
+
+struct FieldsProbe<'a>(&'a mut Names);
+
+impl<'de> Deserializer<'de> for FieldsProbe<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        Err(Error::custom("only the names are wanted"))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        names: Names,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        *self.0 = names;
+        self.deserialize_any(visitor)
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
 /// Offers a struct its own fields only, so that the input and the label can share a row.
 fn visit_fields<'de, V: Visitor<'de>>(object: &Value, names: Names, visitor: V) -> Result<V::Value, Error> {
     let Some(fields) = object.as_object() else {

@@ -66,8 +66,9 @@ impl Executor for Remote {
                         .then(|| Ticket::new(&llm.in_scope(Scope::of(&recording))));
                     let orders =
                         Orders { proxy: ticket.as_ref().map(|ticket| ticket.0.clone()), ..Orders::default() };
-                    let (report, collected) =
-                        (self.dispatch(&job, &values, orders).await?.result, recording.end());
+                    let completed =
+                        recording.with_forwarded_calls(self.dispatch(&job, &values, orders)).await?;
+                    let (report, collected) = (completed.result, recording.end());
                     let proxied = collected.usage;
                     (foreign::rollout(job, start, report, collected), proxied)
                 }

@@ -70,6 +70,7 @@ impl Llm {
             faults += u32::from(!matches!(failure.cause, Cause::RateLimited(_)));
             timeouts += u32::from(failure.cause == Cause::TimedOut);
             let (kind, most_faults, asked_wait) = match failure.cause {
+                _ if Relay::has_begun() => (ModelErrorKind::Unavailable, 0, None),
                 Cause::Adjusted if attempts < 8 => continue,
                 Cause::Adjusted => (ModelErrorKind::Rejected, 0, None),
                 Cause::RateLimited(wait) => (ModelErrorKind::Unavailable, u32::MAX, wait),
@@ -84,7 +85,7 @@ impl Llm {
                 None => backoff.mul_f64(rand::random_range(0.5..=1.0)),
             };
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
-            if faults >= most_faults || waited.saturating_add(wait) > self.patience || Relay::has_begun() {
+            if faults >= most_faults || waited.saturating_add(wait) > self.patience {
                 let tries = if attempts > 1 { format!(" (tried {attempts} times)") } else { String::new() };
                 let message =
                     format!("model `{}` ({}): {}{tries}", request.model, self.address(), failure.message);
@@ -124,7 +125,8 @@ impl Llm {
             Err(Failure { cause: Cause::RateLimited(_), .. }) => permit.rate_limited(),
             Err(_) => {}
         }
-        if let Some(reservation) = reservation {
+        // A stream that broke is billed for an unknown amount, so its reservation stands.
+        if let Some(reservation) = reservation.filter(|_| result.is_ok() || !Relay::has_begun()) {
             reservation.settle(result.as_ref().ok(), request.max_tokens.is_some())?;
         }
         result

@@ -26,7 +26,7 @@ pub(super) async fn respond(
             return Ok(event_stream((in_one_chunk(&whole) + &ending(&whole, with_usage)).into()));
         }
     };
-    // The call is paid for by now, so it goes on to be counted even if the client leaves.
+    // The call is paid for by now, so it must be counted even if the client leaves.
     let call = tokio::spawn(call);
     let end = async move {
         match call.await.expect("a call does not panic") {

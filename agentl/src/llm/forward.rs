@@ -2,6 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use futures::future::OptionFuture;
 use serde_json::{Value, json};
 
 use super::{Backend, Llm, Request, ToolSpec, wire};
@@ -15,6 +16,7 @@ impl Llm {
     /// Takes the body of a chat request, and gives the body of its response.
     pub(super) async fn forward(&self, body: Value) -> Result<Value, ModelError> {
         let (scope, request) = (self.scope(), self.foreign_request(body)?);
+        let _open = OptionFuture::from(scope.recording().map(|recording| recording.forwarding.read())).await;
         let mut reply = self.model(&request.model).call(&request, &scope).await;
         let response = reply
             .as_mut()

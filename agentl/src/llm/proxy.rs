@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path};
 use axum::http::StatusCode;
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::serve::ListenerExt;
@@ -19,6 +20,7 @@ use crate::error::{Error, ModelErrorKind, Result};
 use crate::spawned::Spawned;
 
 pub(crate) const MAX_BODY_SIZE: usize = 16 << 20;
+pub(crate) const TOO_LARGE: &str = "the request is over the limit of 16 MiB";
 
 /// The open tickets. A ticket is the only credential for its URL, so it cannot be guessed.
 static TICKETS: Mutex<BTreeMap<String, (Llm, tracing::Span)>> = Mutex::new(BTreeMap::new());
@@ -101,6 +103,10 @@ pub(crate) fn routes() -> Router {
         .route("/proxy/{ticket}/v1/chat/completions", post(complete))
         .route("/proxy/{ticket}/v1/{*other}", axum::routing::any(elsewhere))
         .layer(DefaultBodyLimit::max(MAX_BODY_SIZE))
+        .layer(map_response(async |response: Response| match response.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => refusal(status, TOO_LARGE),
+            _ => response,
+        }))
 }
 
 async fn complete(Path(ticket): Path<String>, body: Bytes) -> Response {

@@ -30,11 +30,9 @@ pub(super) fn chat_body(request: &Request, max_tokens: Option<u32>, refusals: Re
     if let Some(limit) = max_tokens {
         body[if is_newer { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
     }
-    if Relay::current().is_some() {
-        body["stream"] = true.into();
-        if !refusals.stream_options {
-            body["stream_options"] = json!({"include_usage": true});
-        }
+    // Without its usage a stream could not be counted, so such a provider is asked for whole replies.
+    if Relay::current().is_some() && !refusals.stream_options {
+        (body["stream"], body["stream_options"]) = (true.into(), json!({"include_usage": true}));
     }
     body
 }

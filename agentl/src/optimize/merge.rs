@@ -27,6 +27,7 @@ pub(super) fn proposal(
         search.combine(target, &changes).ok()?;
         let evidence = match search.compare(parent, donor, rows) {
             Some(pair) if pair.gain() > 0.0 => pair.gain() * (pair.rows as f64).sqrt(),
+            Some(pair) if pair.gain() < 0.0 => return None,
             _ if !moved_before.contains(&donor)
                 && rows.iter().filter_map(|&row| search.score(donor, row)).count() < FAIR_TRIAL =>
             {

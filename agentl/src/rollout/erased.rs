@@ -93,15 +93,17 @@ impl<A: LitAgent> Erased<A> {
 
     /// The fields that would give the answer away.
     fn answer_fields(&self, row: &Value, label: &A::Expected) -> Vec<String> {
+        let keys = || row.as_object().into_iter().flat_map(Map::keys);
         let in_label = match label.to_json().unwrap_or_default() {
             Value::Null => Vec::new(),
             // A label that takes every field does not say which are its own.
-            Value::Object(fields) if Some(fields.len()) < row.as_object().map(Map::len) => {
+            Value::Object(fields) if keys().any(|key| !fields.contains_key(key)) => {
                 fields.into_iter().map(|(name, _)| name).collect()
             }
             _ => vec![EXPECTED_FIELD.into()],
         };
-        self.fields().iter().map(|field| field.name.clone()).chain(in_label).collect()
+        let declared = A::Expected::struct_fields().iter().map(|name| name.to_string());
+        self.fields().iter().map(|field| field.name.clone()).chain(in_label).chain(declared).collect()
     }
 }
 

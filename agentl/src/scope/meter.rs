@@ -61,8 +61,6 @@ impl Caps {
 pub(crate) struct Meter {
     caps: Caps,
     state: Mutex<State>,
-    /// Held by the one call that waits for room, so that the others queue in order and are not all woken.
-    turn: tokio::sync::Mutex<()>,
     settled: Notify,
 }
 
@@ -108,7 +106,6 @@ impl Meter {
             return Ok(Reservation { meter: self, held: Usage::default(), allowance: None, priced: true });
         }
         let (input, mut allowance) = (most_input(), max_tokens.unwrap_or(DEFAULT_ALLOWANCE));
-        let _turn = self.turn.lock().await;
         loop {
             let settled = self.settled.notified();
             {

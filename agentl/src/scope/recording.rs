@@ -24,6 +24,8 @@ pub(crate) struct Recording {
     /// What rewards see, so that an optimiser cannot rewrite its own judge.
     reward_resources: Resources,
     pub(crate) account: Option<Account>,
+    /// Read for the length of each call through the proxy, which may outlast a client that leaves its stream.
+    pub(crate) forwarding: tokio::sync::RwLock<()>,
     state: Mutex<State>,
 }
 
@@ -109,7 +111,8 @@ impl Recording {
         reward_resources: Resources,
         account: Option<Account>,
     ) -> Arc<Self> {
-        Arc::new(Self { agent: agent.into(), resources, reward_resources, account, state: Mutex::default() })
+        let (forwarding, state) = Default::default();
+        Arc::new(Self { agent: agent.into(), resources, reward_resources, account, forwarding, state })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -210,7 +213,7 @@ impl Recording {
             state.waited + state.waiting_since.map_or(Duration::ZERO, |since| since.elapsed())
         };
         let (start, waited_before) = (Instant::now(), waited());
-        let mut work = std::pin::pin!(work);
+        let mut work = std::pin::pin!(self.with_forwarded_calls(work));
         loop {
             let used = start.elapsed().saturating_sub(waited().saturating_sub(waited_before));
             let left = limit.checked_sub(used).filter(|left| !left.is_zero())?;
@@ -218,6 +221,13 @@ impl Recording {
                 return Some(output);
             }
         }
+    }
+
+    /// Does the work, then waits until the calls that it made through the proxy are recorded.
+    pub(crate) async fn with_forwarded_calls<F: Future>(&self, work: F) -> F::Output {
+        let output = work.await;
+        drop(self.forwarding.write().await);
+        output
     }
 
     pub(crate) fn conversation(&self, name: u64) -> Option<usize> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -62,6 +63,12 @@ pub(super) fn routes(hub: Arc<Hub>) -> Router {
         .route("/rollout", post(report_one))
         .route("/rollouts", post(report_many))
         .layer(DefaultBodyLimit::max(proxy::MAX_BODY_SIZE))
+        .layer(map_response(async |response: Response| match response.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Refusal(status, proxy::TOO_LARGE.into()).into_response()
+            }
+            _ => response,
+        }))
         .with_state(hub)
 }
 

@@ -18,6 +18,7 @@ use crate::spawned::Spawned;
 
 const FORMAT: i64 = 1;
 const CONNECTIONS: usize = 16;
+const SILENCE: Duration = Duration::from_secs(10);
 /// A plan that was made for an empty queue is kept, and would read all of a full one.
 const ALWAYS_USE_INDEXES: &str =
     "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
@@ -33,7 +34,12 @@ pub(super) struct Postgres {
 impl Postgres {
     pub(super) async fn connect(url: &str, signals: Arc<Signals>) -> Result<Self> {
         let mut config: Config = url.parse().map_err(failed)?;
-        config.connect_timeout(Duration::from_secs(10));
+        // Requests share statements, so a connection that a failover left half open would hold them all up.
+        config
+            .connect_timeout(SILENCE)
+            .tcp_user_timeout(SILENCE)
+            .keepalives_idle(SILENCE)
+            .keepalives_interval(SILENCE);
         let no_certificates = |_| Error::Setup("this machine has no TLS root certificates".into());
         let (tls, _) = MakeRustlsConnect::with_native_certs().map_err(no_certificates)?;
         let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))

@@ -306,13 +306,14 @@ impl Policy {
         }
         let credible =
             |&id: &usize| sceptic.advantage(id, SEED).bound(-VERDICT_Z) > 0.0 && self.earns_its_length(id);
-        best_by((0..self.candidates.len()).filter(credible), |id| self.merit_by(&sceptic, id)).unwrap_or(SEED)
+        let tried = (0..self.candidates.len()).filter(|&id| self.candidates[id].runs > 0);
+        best_by(tried.filter(credible), |id| self.merit_by(&sceptic, id)).unwrap_or(SEED)
     }
 
-    /// Examples that add much to every call must prove themselves, or they would ride along with later gains.
+    /// Examples or a merge that add much to every call must prove themselves, or they would ride along with later gains.
     fn earns_its_length(&self, id: usize) -> bool {
         self.candidates[id].origin.as_ref().is_none_or(|origin| {
-            self.settings.kinds[origin.kind] != Source::Examples
+            self.settings.kinds[origin.kind] == Source::Critic
                 || self.candidates[id].growth - self.candidates[origin.parent].growth < COSTLY_GROWTH
                 || self.posterior.advantage(id, origin.parent).bound(-MILESTONE_Z) > 0.0
         })
