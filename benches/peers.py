@@ -45,7 +45,8 @@ def dspy_evaluate(url: str, rows: str) -> None:
     import dspy
 
     dspy.configure_cache(disk_cache_dir=f"dspy-{rows}")
-    dspy.configure(lm=dspy.LM("openai/dspy", model_type="chat", api_base=url, api_key="none"), disable_history=True)
+    lm = dspy.LM("openai/dspy", model_type="chat", api_base=url, api_key="none")
+    dspy.configure(lm=lm, adapter=dspy.ChatAdapter(), disable_history=True)
     data = [dspy.Example(input=ticket).with_inputs("input") for ticket in tickets(rows)]
     evaluate = dspy.Evaluate(devset=data, metric=lambda row, reply: reply.answer == "billing", num_threads=16)
     assert evaluate(dspy.Predict(dspy.Signature("input -> answer", PROMPT))).score == 100
@@ -103,11 +104,12 @@ def lightning_evaluate(url: str, rows: str) -> float:
 def lightning_apo(url: str, rows: str, port: str) -> float:
     """Seconds for the search alone, without the start of its processes."""
     import agentlightning as agl
+    from agentlightning.algorithm.apo import APO
     from openai import AsyncOpenAI
 
     seconds: list[float] = []
 
-    class Timed(agl.APO):
+    class Timed(APO):
         async def run(self, train_dataset: Any = None, val_dataset: Any = None) -> None:
             start = time.perf_counter()
             await super().run(train_dataset, val_dataset)

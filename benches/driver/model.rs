@@ -30,7 +30,9 @@ async fn answer(body: String, delay: Duration) -> Json<Value> {
     static REVISIONS: AtomicU64 = AtomicU64::new(0);
     let Request { model, messages } = serde_json::from_str(&body).expect("a chat request");
     if !delay.is_zero() {
-        tokio::time::sleep(if model == "critic" { 10 * delay } else { delay }).await;
+        // tokio's timer would add about 2 ms.
+        let delay = if model == "critic" { 10 * delay } else { delay };
+        tokio::task::spawn_blocking(move || std::thread::sleep(delay)).await.expect("a sleep does not panic");
     }
     let says = |text: &str| json!({"role": "assistant", "content": text});
     let message = match (model.as_str(), model.strip_prefix("steps-").and_then(|steps| steps.parse().ok())) {
