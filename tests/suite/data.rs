@@ -45,6 +45,7 @@ fn files_as_people_save_them_give_the_same_rows() {
     ] {
         assert_eq!(rows(name, &contents), clean, "{contents}");
     }
+    assert_eq!(rows("a.csv", ",Title,\n,a,b\n,1,2\n"), [json!({"a": "1", "b": "2"})]);
     assert_eq!(rows("a.csv", ",text\n0,a\n1,b\n"), [json!({"text": "a"}), json!({"text": "b"})]);
     assert_eq!(rows("a.csv", "a,b\n5\" pipe,\"x\ny\"\n"), [json!({"a": "5\" pipe", "b": "x\ny"})]);
 }

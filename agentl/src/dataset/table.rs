@@ -65,8 +65,10 @@ impl Table {
         let usual =
             commonest(sample.iter().map(filled).filter(|&cells| cells > 1)).map_or(1, |(cells, _)| cells);
         // A title fills fewer cells than the rows do. A header may too, by one, above an index column.
-        let is_header =
-            |record: &StringRecord| filled(record) + usize::from(usual > 1 && is_blank(&record[0])) >= usual;
+        let may_have_index = sample.iter().any(|record| filled(record) > 1 && !is_blank(&record[0]));
+        let is_header = |record: &StringRecord| {
+            filled(record) + usize::from(may_have_index && is_blank(&record[0])) >= usual
+        };
         let Some(header_at) = sample.iter().position(is_header) else {
             return Ok((Self::default(), 0));
         };
