@@ -2,11 +2,12 @@
 //! is counted in rollouts, so the same seed and the same results always give the same steps.
 
 mod proposing;
+mod racing;
 
 use std::collections::VecDeque;
 
+use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 
 use super::likeness::Likeness;
 use super::posterior::Posterior;
@@ -18,8 +19,6 @@ pub const SEED: usize = 0;
 const ROLLOUTS_IN_FLIGHT: usize = 16;
 /// The seed's rollouts before the first proposals, which need failures to work from.
 const WARM_UP: usize = 32;
-/// Every verdict leans on the seed, and slots are idle during the first critic calls anyway.
-const SEED_ROLLOUTS: usize = 100;
 /// How long a critic call is left to run before it is awaited.
 const CRITIC_LAG: usize = 72;
 /// Proposals made at once after the warm-up.
@@ -39,30 +38,17 @@ const MILESTONE_Z: f64 = 1.25;
 /// An empty proposal is surer evidence against its kind than a child that seems no better.
 const EMPTY_PENALTY: usize = 3;
 
-// Racing. Qualities are in standard deviations of one score.
+// Judging. Qualities are in standard deviations of one score.
 /// The drift that the search hopes for from a critic. The verdict assumes none.
 const HOPED_CRITIC_DRIFT: f64 = 0.1;
-/// A challenger is run while it could beat the leader by this many standard errors' luck.
-const OPTIMISM_Z: f64 = 1.7;
-/// Rollouts that any candidate gets, since even the child of a poor parent may be a leap.
-const FIRST_LOOK: usize = 2;
-/// The leader is in every comparison, so it is run this many times as often as a challenger.
-const LEADER_RATIO: usize = 2;
 /// The winner must beat the seed by this many standard errors.
 const VERDICT_Z: f64 = 1.5;
-/// Below this margin over the seed, the endgame is spent on the seed and the leader.
-const SETTLED_Z: f64 = 2.0;
 /// The rollouts after which a candidate is judged by its own scores, and not by its ancestors'.
 const RUNS_TO_STAND_ALONE: usize = 16;
 /// Half as long again, as a logarithm.
 const COSTLY_GROWTH: f64 = 0.4;
 /// The quality that a prompt must add to be worth e times the length.
 const LENGTH_COST: f64 = 0.02;
-
-// Weights in a row's worth, beside 1 for disagreement and 1 for its failure rate.
-const FRESH_ROW_WEIGHT: f64 = 0.6;
-const FOCUS_WEIGHT: f64 = 0.5;
-const ROW_JITTER: f64 = 0.4;
 
 /// Scores alone cannot tell all right from all wrong. Until one is higher, this one is taken as right.
 const FULL_MARKS: f64 = 1.0;
@@ -339,79 +325,8 @@ impl Policy {
         }
     }
 
-    /// Rows that split candidates rank them, failed rows leave room to gain, and fresh rows
-    /// reveal both damage and new failures to show.
-    fn worth_of(&self, row: usize) -> f64 {
-        let scores = self.posterior.observations(row);
-        let failures = scores.iter().filter(|seen| self.is_failure(seen.score)).count() as f64;
-        let worth = self.posterior.disagreement(row)
-            + (failures + 0.5 + FRESH_ROW_WEIGHT) / (scores.len() + 1) as f64;
-        worth / (1.0 + self.unscored[row])
-    }
-
-    fn is_failure(&self, score: f64) -> bool {
-        self.posterior.is_poor(score) && !self.is_full(score)
-    }
-
     fn is_full(&self, score: f64) -> bool {
         [score, self.best_score].iter().all(|score| (score - FULL_MARKS).abs() < 1e-9)
-    }
-
-    fn choose_runner(&self) -> Option<usize> {
-        if self.spent >= self.settings.budget {
-            return None;
-        }
-        let can_run = |&id: &usize| self.candidates[id].free_rows > 0;
-        let runs = |id: usize| self.candidates[id].runs;
-        let seed_quota = SEED_ROLLOUTS.min(self.settings.budget / 5);
-        if self.candidates.len() <= 2 && runs(SEED) < seed_quota && can_run(&SEED) {
-            return Some(SEED);
-        }
-        let unsettled = self.posterior.advantage(self.leader, SEED).bound(-SETTLED_Z) < 0.0;
-        if unsettled && self.spent >= self.endgame() {
-            let finalist = if runs(SEED) < runs(self.leader) { SEED } else { self.leader };
-            if can_run(&finalist) {
-                return Some(finalist);
-            }
-        }
-        if let Some(unseen) = (0..self.candidates.len()).find(|id| runs(*id) < FIRST_LOOK && can_run(id)) {
-            return Some(unseen);
-        }
-        let promise = |id| self.posterior.advantage(id, self.leader).bound(OPTIMISM_Z);
-        // A rival that has run on every row is still settled by running the leader.
-        let is_open = |id: &usize| *id != self.leader && (can_run(id) || can_run(&self.leader));
-        let challengers = (0..self.candidates.len()).filter(is_open);
-        let Some(challenger) = best_by(challengers, promise).filter(|&id| promise(id) > 0.0) else {
-            // A leader with no rival still needs failures of its own to propose from.
-            return Some(self.leader)
-                .filter(|&leader| runs(leader) < 2 * RUNS_TO_STAND_ALONE)
-                .filter(can_run);
-        };
-        let leader_is_behind =
-            runs(self.leader) < LEADER_RATIO * (runs(challenger) + 1) || !can_run(&challenger);
-        Some(if leader_is_behind && can_run(&self.leader) { self.leader } else { challenger })
-    }
-
-    fn start_rollout(&mut self, id: usize) -> Step {
-        // The warm-up is there to find failures to show.
-        let show_weight = if self.spent < self.warm_up() { 1.0 } else { 0.0 };
-        let candidate = &mut self.candidates[id];
-        let free = (0..self.settings.rows).filter(|&row| candidate.rows[row] == RowUse::Free);
-        let worth = |row: usize| {
-            self.row_worth[row]
-                + FOCUS_WEIGHT * candidate.focus[row]
-                + show_weight * f64::from(self.settings.may_show[row])
-        };
-        let row = best_by(free, |row| worth(row) + ROW_JITTER * self.rng.random::<f64>())
-            .expect("a runner has a free row");
-        candidate.rows[row] = RowUse::Run;
-        candidate.free_rows -= 1;
-        candidate.runs += 1;
-        self.spent += 1;
-        self.clock += 1;
-        let rollout = Rollout { candidate: id, row };
-        self.rollouts.push_back(rollout);
-        Step::StartRollout(rollout)
     }
 
     fn may_propose(&self) -> bool {
