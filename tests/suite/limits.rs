@@ -103,7 +103,7 @@ async fn too_many_slots_are_refused() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_server_refuses_large_bodies_and_long_names() {
     let server = Server::options().port(0).no_store().start().await.unwrap();
-    assert_says(server.queue_task("a", "x".repeat(17 << 20)).await.unwrap_err(), &["limit of 16 MiB"]);
+    assert_says(server.queue_task("a", "x".repeat(17 << 20)).await.unwrap_err(), &["413", "limit of 16 MiB"]);
     assert_says(server.queue_task(&"a".repeat(201), 1).await.unwrap_err(), &["1 to 200 bytes"]);
 
     let worker = trainer(Llm::scripted(|request| request.user().repeat(9 << 20)));

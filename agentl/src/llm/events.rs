@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
+use super::forward::error_body;
 use super::relay::{RELAY, Relay};
 use crate::error::ModelError;
 
@@ -31,7 +32,7 @@ pub(super) async fn respond(
     let end = async move {
         match call.await.expect("a call does not panic") {
             Ok(whole) => ending(&whole, with_usage),
-            Err(error) => event(json!({"error": {"message": error.message, "type": "agentl_proxy"}})),
+            Err(error) => event(error_body(&error.message)),
         }
     };
     let chunks = stream::iter([first]).chain(stream::poll_fn(move |context| chunks.poll_recv(context)));

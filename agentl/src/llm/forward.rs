@@ -110,3 +110,8 @@ fn response(request: &Request, reply: &Reply) -> Value {
         },
     })
 }
+
+/// OpenAI's form of an error, as a response or as an event.
+pub(super) fn error_body(message: &str) -> Value {
+    json!({"error": {"message": message, "type": "agentl_proxy"}})
+}

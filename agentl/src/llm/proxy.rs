@@ -11,16 +11,16 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tracing::Instrument;
 
+use super::forward::error_body;
 use super::{Llm, events};
 use crate::error::{Error, ModelErrorKind, Result};
 use crate::spawned::Spawned;
 
-pub(crate) const MAX_BODY_SIZE: usize = 16 << 20;
-pub(crate) const TOO_LARGE: &str = "the request is over the limit of 16 MiB";
+const MAX_BODY_SIZE: usize = 16 << 20;
 
 /// The open tickets. A ticket is the only credential for its URL, so it cannot be guessed.
 static TICKETS: Mutex<BTreeMap<String, (Llm, tracing::Span)>> = Mutex::new(BTreeMap::new());
@@ -99,14 +99,23 @@ pub(crate) fn base_url(origin: &str, ticket: &str) -> String {
 
 pub(crate) fn routes() -> Router {
     let elsewhere = async || refusal(StatusCode::NOT_FOUND, "the proxy serves only /chat/completions");
-    Router::new()
+    let routes = Router::new()
         .route("/proxy/{ticket}/v1/chat/completions", post(complete))
-        .route("/proxy/{ticket}/v1/{*other}", axum::routing::any(elsewhere))
-        .layer(DefaultBodyLimit::max(MAX_BODY_SIZE))
-        .layer(map_response(async |response: Response| match response.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => refusal(status, TOO_LARGE),
+        .route("/proxy/{ticket}/v1/{*other}", axum::routing::any(elsewhere));
+    with_body_limit(routes, refusal)
+}
+
+/// Limits the size of requests. `refuse` puts the complaint in the form that these routes' clients read.
+pub(crate) fn with_body_limit(routes: Router, refuse: fn(StatusCode, &str) -> Response) -> Router {
+    let name_the_limit = move |response: Response| async move {
+        match response.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                refuse(status, "the request is over the limit of 16 MiB")
+            }
             _ => response,
-        }))
+        }
+    };
+    routes.layer(DefaultBodyLimit::max(MAX_BODY_SIZE)).layer(map_response(name_the_limit))
 }
 
 async fn complete(Path(ticket): Path<String>, body: Bytes) -> Response {
@@ -135,5 +144,5 @@ async fn complete(Path(ticket): Path<String>, body: Bytes) -> Response {
 }
 
 fn refusal(status: StatusCode, message: &str) -> Response {
-    (status, Json(json!({"error": {"message": message, "type": "agentl_proxy"}}))).into_response()
+    (status, Json(error_body(message))).into_response()
 }

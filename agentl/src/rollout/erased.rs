@@ -88,7 +88,11 @@ impl<A: LitAgent> Erased<A> {
 
     fn read(&self, row: &Value) -> Result<(A::Input, A::Expected), String> {
         let label: A::Expected = Data::from_row(row, EXPECTED_FIELD, &Vec::new)?;
-        Ok((Data::from_row(row, A::INPUT_FIELD, &|| self.answer_fields(row, &label))?, label))
+        Ok((self.input(row, &label)?, label))
+    }
+
+    fn input(&self, row: &Value, label: &A::Expected) -> Result<A::Input, String> {
+        Data::from_row(row, A::INPUT_FIELD, &|| self.answer_fields(row, label))
     }
 
     /// The fields that would give the answer away.
@@ -141,7 +145,7 @@ impl<A: LitAgent> Runnable for Erased<A> {
     fn act<'a>(&'a self, row: &'a Value, llm: &'a Llm) -> BoxFuture<'a, Result<Answer, String>> {
         Box::pin(async move {
             let (input, label) = self.read(row)?;
-            let (own_copy, _) = self.read(row)?;
+            let own_copy = self.input(row, &label)?;
             let output = self.agent.rollout(own_copy, llm).await.map_err(|error| with_causes(&*error))?;
             let json = output.recorded().map_err(|problem| format!("the output: {problem}"))?;
             Ok(Answer { json, typed: Box::new((input, label, output)) })

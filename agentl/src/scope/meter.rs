@@ -75,7 +75,7 @@ struct State {
 
 impl Meter {
     pub(crate) fn new(caps: Caps, spent: Usage) -> Self {
-        Self { caps, state: State { spent, ..State::default() }.into(), ..Self::default() }
+        Self { caps, state: State { spent, ..State::default() }.into(), settled: Notify::new() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

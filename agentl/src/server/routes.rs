@@ -5,9 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -53,7 +52,7 @@ impl From<Error> for Refusal {
 }
 
 pub(super) fn routes(hub: Arc<Hub>) -> Router {
-    Router::new()
+    let routes = Router::new()
         .route("/resources", post(update_resources))
         .route("/resources/{id}", get(resources))
         .route("/tasks", post(queue_task).get(claim_many))
@@ -62,14 +61,8 @@ pub(super) fn routes(hub: Arc<Hub>) -> Router {
         .route("/heartbeat", post(heartbeat))
         .route("/rollout", post(report_one))
         .route("/rollouts", post(report_many))
-        .layer(DefaultBodyLimit::max(proxy::MAX_BODY_SIZE))
-        .layer(map_response(async |response: Response| match response.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Refusal(status, proxy::TOO_LARGE.into()).into_response()
-            }
-            _ => response,
-        }))
-        .with_state(hub)
+        .with_state(hub);
+    proxy::with_body_limit(routes, |status, problem| Refusal(status, problem.into()).into_response())
 }
 
 #[derive(Deserialize)]

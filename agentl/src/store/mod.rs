@@ -43,6 +43,11 @@ pub(crate) struct Database {
     checkpoints: Option<Arc<Checkpoints>>,
 }
 
+/// Whether a store's place names a service, and not a folder.
+pub(crate) fn is_url(place: &str) -> bool {
+    place.contains("://")
+}
+
 impl Store {
     /// What `AGENTL_STORE` names, or else `.agentl`.
     pub(crate) fn default_place() -> OsString {
@@ -52,7 +57,7 @@ impl Store {
     /// The same, unless that is the URL of a server's queue. A URL may hold a password, so it must not become a path.
     pub(crate) fn default_folder() -> PathBuf {
         let place = Self::default_place();
-        if place.to_string_lossy().contains("://") { DEFAULT_FOLDER.into() } else { place.into() }
+        if is_url(&place.to_string_lossy()) { DEFAULT_FOLDER.into() } else { place.into() }
     }
 
     pub(crate) fn open(folder: &Path) -> Result<Self> {

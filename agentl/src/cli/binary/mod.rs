@@ -15,7 +15,7 @@ use crate::dataset::Dataset;
 use crate::error::{Error, Result};
 use crate::langsmith::LangSmith;
 use crate::server::Server;
-use crate::store::Store;
+use crate::store::{Store, is_url};
 
 /// Looks at stored runs, serves workers, and trains programs in any language.
 #[derive(Parser)]
@@ -90,7 +90,7 @@ pub async fn main() -> ExitCode {
 
 async fn obey(command: Command, place: Option<String>) -> Result<Said> {
     let folder = || match &place {
-        Some(url) if url.contains("://") => {
+        Some(url) if is_url(url) => {
             Err(Error::Setup("PostgreSQL holds a server's queue; runs are in a folder".into()))
         }
         place => Ok(place.as_ref().map_or_else(Store::default_folder, PathBuf::from)),

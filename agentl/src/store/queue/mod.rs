@@ -91,7 +91,7 @@ impl Queue {
             Some(url) if is_postgres(url) => {
                 Arc::new(postgres::Postgres::connect(url, signals.clone()).await?)
             }
-            Some(url) if url.contains("://") => {
+            Some(url) if super::is_url(url) => {
                 let fix = if is_postgres(url) {
                     "needs agentl's `postgres` feature"
                 } else {
